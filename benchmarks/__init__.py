@@ -1,0 +1,1 @@
+"""Timings against peer libraries, and error rates of the findings. Run `python -m benchmarks`."""

@@ -1,0 +1,3 @@
+"""Audit a model's explanations against what human experts know."""
+
+__version__ = "0.1.0"

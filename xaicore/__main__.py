@@ -1,0 +1,3 @@
+from xaicore.cli import main
+
+main()

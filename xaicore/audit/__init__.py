@@ -1,0 +1,1 @@
+"""What audits of tables and of images share: results, statistics, findings, storage."""

@@ -1,0 +1,1 @@
+"""Audits of tabular models against per-feature ratings."""

@@ -1,0 +1,1 @@
+"""Audits of image classifiers against lesion masks."""
