@@ -1,0 +1,211 @@
+"""The rules that turn any audit's tables into sentences. docs/findings.md describes each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from xaicore.audit.diagnosis import check_estimates
+from xaicore.audit.result import (
+    ALL_ITEMS,
+    SEVERITY_LABELS,
+    Audit,
+    Finding,
+    select,
+    stratum_label,
+)
+from xaicore.audit.statistics import ALPHA, FEWEST_FOR_VERDICT, Estimate, holm
+from xaicore.audit.summaries import beats_baselines, ranked
+
+UNSTABLE_BELOW = 0.7
+IGNORES_MODEL_ABOVE = 0.9
+EVIDENCE_PAGES = {"tabular": "alignment", "images": "leaf_audit"}
+
+
+def listed(names: Iterable[str], *, most: int = 4) -> str:
+    """Such as "a, b and c", or "a, b, c and 5 more"."""
+    words = list(names)
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _pairs(audit: Audit, pairs: Iterable[tuple[str, str]]) -> str:
+    return listed(audit.pair_label(*pair) for pair in pairs)
+
+
+def _centre(row: Any) -> Estimate:
+    return Estimate(row["centre"], row["ci_low"], row["ci_high"], row["n"])
+
+
+def _evidence(audit: Audit, table: str, **query: str) -> dict[str, Any]:
+    return {"table": table, "page": EVIDENCE_PAGES[audit.manifest["kind"]], "query": query}
+
+
+def baseline_finding(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> Finding | None:
+    """Does any explainer come closer to the reference than every model-free baseline?"""
+    table = ranked(audit, metric, stratum)
+    if table["baseline"].all() or not table["baseline"].any():
+        return None
+    definition, item = audit.metrics[metric], audit.manifest["item"]
+    winners = beats_baselines(audit, metric, stratum)
+    explainers = table[~table["baseline"]]
+    won = [
+        pair in winners for pair in zip(explainers["model"], explainers["explainer"], strict=True)
+    ]
+    best = (explainers[won] if winners else explainers).iloc[0]
+    floor = table[table["baseline"]].iloc[0]
+    figures = (
+        f"{audit.pair_label(best['model'], best['explainer'])} has a {definition.centre} of "
+        f"{_centre(best).text()} against {floor['centre']:.3f} for the best baseline, "
+        f"{audit.label(floor['explainer'])} ({definition.direction})."
+    )
+    shared: dict[str, Any] = _evidence(audit, "baselines", metric=metric)
+    shared |= dict(zip(("figure", "ci_low", "ci_high"), _centre(best).figures, strict=True))
+    independent = select(audit.tables["baselines"], metric=metric, stratum=stratum)["n"].max()
+    if winners:
+        count = f"{len(winners)} of {len(explainers)} explanations beat"
+        lead = count if len(explainers) > 1 else "The explanation beats"
+        return Finding(
+            "baselines", "good", f"{lead} every baseline on {definition.label}. {figures}", **shared
+        )
+    if not independent >= FEWEST_FOR_VERDICT:
+        text = f"Too few {item}s ({best['n']}) to tell on {definition.label}. {figures}"
+        advice = f"Supply a reference for at least {FEWEST_FOR_VERDICT} distinct {item}s."
+        return Finding("baselines", "unknown", text, advice=advice, **shared)
+    text = f"On {definition.label}, no explanation beats a baseline that never looks at the model. "
+    return Finding(
+        "baselines",
+        "alarm" if metric == audit.main_metric else "note",
+        text + figures + (_class_exceptions(audit, metric) if stratum == ALL_ITEMS else ""),
+        advice="Don't cite this score as evidence that the model reasons as people do.",
+        **shared,
+    )
+
+
+def _class_exceptions(audit: Audit, metric: str) -> str:
+    """Pooling classes can hide an explainer that does well on one of them."""
+    sentences = []
+    for stratum in list(audit.strata)[1:]:
+        if winners := beats_baselines(audit, metric, stratum):
+            table = ranked(audit, metric, stratum)
+            best = next(r for _, r in table.iterrows() if (r["model"], r["explainer"]) in winners)
+            sentences.append(
+                f" On {stratum_label(stratum)} {audit.manifest['item']}s alone, "
+                f"{audit.pair_label(best['model'], best['explainer'])} does: {_centre(best).text()} "
+                f"against {table[table['baseline']]['centre'].iloc[0]:.3f}."
+            )
+    return "".join(sentences[:2])
+
+
+def _specificity(audit: Audit) -> Iterator[Finding]:
+    if "specificity" not in audit.tables:
+        return
+    tests = select(audit.tables["specificity"], metric=audit.main_metric)
+    tests = tests[tests["n"] >= FEWEST_FOR_VERDICT]
+    if tests.empty:
+        return
+    item, label = audit.manifest["item"], audit.metrics[audit.main_metric].label
+    generic = tests[~(holm(tests["p"]) < ALPHA)]
+    row = (generic if len(generic) else tests).sort_values("gain").iloc[0]
+    gain = Estimate(row["gain"], row["ci_low"], row["ci_high"], row["n"])
+    figure = (
+        f"{audit.pair_label(row['model'], row['explainer'])} gains {gain.text()} in mean {label} "
+        f"from meeting its own {item}'s reference instead of a shuffled one."
+    )
+    evidence = _evidence(audit, "specificity")
+    if generic.empty:
+        text = f"Every explanation follows the individual {item}, not just the average one. The weakest, "
+        yield Finding(
+            "specific",
+            "good",
+            text + figure.replace(" gains", ", gains", 1),
+            *gain.figures,
+            **evidence,
+        )
+    else:
+        names = _pairs(audit, zip(generic["model"], generic["explainer"], strict=True))
+        text = f"No sign that agreement is specific to the {item} for {names}. {figure}"
+        advice = f"Don't use these explanations to justify a single {item}'s decision."
+        yield Finding("specific", "alarm", text, *gain.figures, advice=advice, **evidence)
+
+
+def _diagnosis(audit: Audit) -> Iterator[Finding]:
+    gains = check_estimates(audit, "faithfulness")
+    evidence = _evidence(audit, "diagnosis")
+    reference = audit.manifest["reference"]
+    for suspect, rows in audit.tables["diagnosis"].groupby("suspect"):
+        pairs = list(zip(rows["model"], rows["explainer"], strict=True))
+        best = max(pairs, key=lambda pair: gains[pair].value)
+        gain, names = gains[best], _pairs(audit, pairs)
+        figure = (
+            f"{audit.pair_label(*best)} gains {gain.text()} in probability over a random order."
+        )
+        if suspect == "explainer":
+            text = f"Suspect the explainer: {names} hardly found what the model relies on. {figure}"
+            advice = "Use another explainer before drawing conclusions about the model."
+            yield Finding("unfaithful", "alarm", text, *gain.figures, advice=advice, **evidence)
+        elif suspect == "model":
+            agreeing = select(audit.tables["diagnosis"], suspect="neither")["model"]
+            if blamed := [m for m in dict.fromkeys(rows["model"]) if m not in set(agreeing)]:
+                best = max((p for p in pairs if p[0] in blamed), key=lambda pair: gains[pair].value)
+                text = (
+                    f"The gap to the {reference} lies in the model ({listed(blamed)}), not the "
+                    f"explainer: {audit.pair_label(*best)} is faithful to it, gaining "
+                    f"{gains[best].text()} in probability over a random order of deletion and "
+                    "insertion, yet doesn't beat the baselines."
+                )
+                advice = f"Another explainer won't help. Train on the {reference} (Improve)."
+                yield Finding(
+                    "model-disagrees",
+                    "alarm",
+                    text,
+                    *gains[best].figures,
+                    advice=advice,
+                    **evidence,
+                )
+
+
+def _robustness(audit: Audit) -> Iterator[Finding]:
+    causes = {"reseeded": "another seed", "perturbed": "a slight change of the input"}
+    for check, cause in causes.items():
+        found = {
+            pair: similarity
+            for pair, similarity in check_estimates(audit, check).items()
+            if similarity.n >= FEWEST_FOR_VERDICT and similarity.high < UNSTABLE_BELOW
+        }
+        if found:
+            worst = min(found.values(), key=lambda similarity: similarity.value)
+            text = f"Unstable under {cause}: {_pairs(audit, found)}. Similarity falls to {worst.text('.2f')}."
+            advice = "Don't rely on a single one of these explanations."
+            yield Finding(
+                check, "note", text, *worst.figures, advice=advice, **_evidence(audit, "checks")
+            )
+    blind = {
+        pair: similarity
+        for pair, similarity in check_estimates(audit, "randomised").items()
+        if similarity.n >= FEWEST_FOR_VERDICT and similarity.low > IGNORES_MODEL_ABOVE
+    }
+    if blind:
+        worst = max(blind.values(), key=lambda similarity: similarity.value)
+        text = (
+            f"Randomising the model barely changes {_pairs(audit, blind)}: "
+            f"similarity stays at {worst.text('.2f')}."
+        )
+        advice = "This explanation describes the input, not the model. Use another explainer."
+        yield Finding(
+            "randomised", "alarm", text, *worst.figures, advice=advice, **_evidence(audit, "checks")
+        )
+
+
+def shared_findings(audit: Audit) -> list[Finding]:
+    primary = [name for name, metric in audit.metrics.items() if metric.primary]
+    findings = [*filter(None, (baseline_finding(audit, name) for name in primary))]
+    findings += _specificity(audit)
+    if "checks" in audit.tables:
+        findings += [*_diagnosis(audit), *_robustness(audit)]
+    return findings
+
+
+def by_severity(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    return tuple(
+        sorted(findings, key=lambda finding: list(SEVERITY_LABELS).index(finding.severity))
+    )
