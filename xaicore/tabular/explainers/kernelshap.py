@@ -1,0 +1,94 @@
+"""KernelSHAP for any model, as one small game for each pair of a row and a reference row.
+
+Only the columns where the two differ play, so many games are small enough to solve exactly, and
+the errors of the others average out over the reference rows.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xaicore.errors import NotApplicable
+from xaicore.tabular.batching import slices
+from xaicore.tabular.compiled import kernel
+from xaicore.tabular.dataset import Indices, Matrix
+from xaicore.tabular.explainers import treeshap
+from xaicore.tabular.explainers.base import Estimate, Task
+from xaicore.tabular.explainers.coalitions import design
+
+ALWAYS_EXACT = 11  # shap enumerates a row in which at most this many columns vary
+ROW_BUDGET = 32_768
+PAIR_BUDGET = 256, 2048
+_CELLS_AT_ONCE = 2_000_000
+
+
+def kernel_shap(task: Task) -> Estimate:
+    with suppress(NotApplicable):
+        if task.model.ensemble().margin is None:
+            return treeshap.interventional(task)  # the same game, solved exactly
+    reference, shares = task.distinct_reference()
+    ends, starts = task.probability(task.rows), task.probability(reference)
+    values, variance = np.zeros(task.rows.shape), np.zeros(len(task.rows))
+    exact = True
+    for batch in task.batches(_CELLS_AT_ONCE // reference.size):
+        rows = task.rows[batch]
+        differs = (rows[:, None] != reference) & ~(np.isnan(rows[:, None]) & np.isnan(reference))
+        lots = np.stack([rng.random(reference.shape) for rng in task.generators(batch)])
+        order = np.argsort(np.where(differs, lots, 1), axis=2)  # the players, shuffled, come first
+        for players, budget, row, other in _games(differs, shares):
+            plan = design(players, budget)
+            exact &= not plan.leverage.any()
+            columns = order[row, other, :players]
+            contrast = _contrast(task, rows[row], reference[other], columns, plan.masks)
+            row = row + batch.start
+            solved, spread = plan.solve(contrast, ends[row] - starts[other])
+            np.add.at(values, (row[:, None], columns), solved * shares[other, None])
+            np.add.at(variance, row, spread * shares[other] ** 2 / rows.shape[1])
+    return Estimate(values, exact, variance, float(starts @ shares))
+
+
+def _games(
+    differs: NDArray[np.bool_], shares: Matrix
+) -> Iterator[tuple[int, int, Indices, Indices]]:
+    """Pairs (row, reference row) in bounded groups of equal size and budget."""
+    players, varying = differs.sum(2), differs.any(1).sum(1, keepdims=True)
+    budget = (2 ** np.floor(np.log2(ROW_BUDGET * shares))).clip(*PAIR_BUDGET).astype(np.int64)
+    budget = np.where(varying <= ALWAYS_EXACT, 2**ALWAYS_EXACT, np.maximum(budget, 4 * players))
+    budget = np.minimum(budget, 2 ** players.clip(max=30))
+    stride = budget.max() + 1
+    kinds = np.where(players > 0, players * stride + budget, 0)
+    for kind in np.unique(kinds[kinds > 0]):
+        count, evaluations = map(int, divmod(kind, stride))
+        row, other = np.nonzero(kinds == kind)
+        for pairs in slices(len(row), _CELLS_AT_ONCE // (evaluations * differs.shape[2])):
+            yield count, evaluations, row[pairs], other[pairs]
+
+
+def _contrast(
+    task: Task, rows: Matrix, others: Matrix, columns: Indices, masks: NDArray[np.bool_]
+) -> Matrix:
+    """v(S) - v(not S) for each pair and each coalition S in `masks`."""
+    if not len(masks):
+        return np.zeros((len(rows), 0))
+    mixed = np.empty((len(rows), len(masks), 2, rows.shape[1]))
+    _mix(rows, others, columns, masks, mixed)
+    worth = task.probability(mixed.reshape(-1, rows.shape[1])).reshape(mixed.shape[:3])
+    return worth[..., 0] - worth[..., 1]
+
+
+@kernel
+def _mix(
+    rows: Matrix, others: Matrix, columns: Indices, masks: NDArray[np.bool_], mixed: Matrix
+) -> None:
+    player = np.zeros(rows.shape[1], np.uint32)  # where the two agree, any player will do
+    for pair in range(len(rows)):
+        for place in range(columns.shape[1]):
+            player[columns[pair, place]] = place
+        for coalition in range(len(masks)):
+            for column in range(rows.shape[1]):
+                own, other = rows[pair, column], others[pair, column]
+                present = masks[coalition, player[column]]
+                mixed[pair, coalition, 0, column] = own if present else other
+                mixed[pair, coalition, 1, column] = other if present else own
