@@ -163,7 +163,8 @@ def _from_soft(values: NDArray[Any], coloured: bool, name: str, lossy: bool) -> 
         ends = (brightness.argmin(), brightness.argmax())
         paints = [pixels.reshape(-1, 3)[end] for end in ends]
     distances = np.stack([cv2.absdiff(pixels, np.full_like(pixels, p)).max(axis=2) for p in paints])
-    if (distances.min(axis=0) > _NOISE).mean() > (0.12 if coloured else 0.35):
+    stray = distances.min(axis=0)
+    if (stray > _NOISE).mean() > (0.12 if coloured else 0.35) or (stray <= 3).mean() < 0.3:
         raise InputError(
             f"{name}: this looks like a photo, not a mask. "
             "If the two were swapped, give the photo first and the mask second."

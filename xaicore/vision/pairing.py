@@ -4,8 +4,9 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from xaicore.vision.photos import PHOTO_SUFFIXES
 
 MaskSource = Path | Outlines
 
-_MASK_WORDS = r"masks?|labels?|anns?|annotations?|gt|ground[ _-]?truth|seg|segmentations?(class)?"
+_MASK_WORDS = r"masks?|labels?|anns?|annotations?|gt|ground[ _-]?truth|seg|segmentations?(?:class)?"
 _MASK_FOLDER = re.compile(rf"(?:(.*)[ _-])?(?:{_MASK_WORDS})")
 _PHOTO_FOLDER = re.compile(r"(?:(.*)[ _-])?(?:(?:jpeg)?images?|imgs?|photos?|heatmaps?)")
 _MASK_STEM = re.compile(rf"(.+?)[ _.-](?:{_MASK_WORDS}|lesions?)|(?:mask|gt|seg|label)[ _-](.+)")
@@ -86,9 +87,8 @@ def key_of(path: Path | PurePosixPath) -> Key:
         role = _MASK_FOLDER.fullmatch(part) or _PHOTO_FOLDER.fullmatch(part)
         if name := role[1] if role else part:
             folders.append(name)
-    name = folded(path.name)
-    stem, suffix = os.path.splitext(name)
-    stem = stem if suffix in (*PHOTO_SUFFIXES, ".json", ".txt", ".npy") else name
+    known = path.suffix.lower() in (*PHOTO_SUFFIXES, ".json", ".txt", ".npy")
+    stem = folded(path.stem if known else path.name)
     for inner in PHOTO_SUFFIXES:  # "leaf.jpg.png" and "leaf.jpg_mask.png"
         stem = re.sub(rf"{re.escape(inner)}(?=$|[_-]mask$)", "", stem) if inner in stem else stem
     return Key(tuple(folders), stem)
@@ -162,7 +162,7 @@ def pair_folder(root: Path) -> tuple[list[Pair], list[Problem]]:
 
 
 def _photos_and_masks(images: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    shared = len(_common_folders(images))
+    shared = _shared_depth([path.parent.parts for path in images])
     present = {key_of(path).stem for path in images}
     jpegs = {path.with_suffix("") for path in images if path.suffix.lower() in (".jpg", ".jpeg")}
     photos: list[Path] = []
@@ -181,8 +181,9 @@ def _photos_and_masks(images: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     return photos, masks
 
 
-def _common_folders(paths: Iterable[Path]) -> Sequence[str]:
-    return os.path.commonprefix([path.parent.parts for path in paths])
+def _shared_depth(chains: Sequence[Sequence[str]]) -> int:
+    """How many leading folders all the chains have in common."""
+    return len(list(takewhile(lambda level: len(set(level)) == 1, zip(*chains, strict=False))))
 
 
 def _folder_labels(photos: Sequence[Path]) -> list[str | None]:
@@ -196,7 +197,7 @@ def _folder_labels(photos: Sequence[Path]) -> list[str | None]:
             if name and not _SPLIT_FOLDER.fullmatch(folded(name)):
                 chain.append(name)
         chains.append(chain)
-    shared = len(os.path.commonprefix(chains))
+    shared = _shared_depth(chains)
     return [chain[shared] if len(chain) > shared else None for chain in chains]
 
 
