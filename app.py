@@ -1,1 +1,5 @@
-"""Dashboard entry."""
+"""The dashboard's entry point. Start it with `xaicore serve`."""
+
+from xaicore.ui.shell import run_dashboard
+
+run_dashboard()

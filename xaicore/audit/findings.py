@@ -37,6 +37,7 @@ def _centre(row: Any) -> Estimate:
 
 
 def _evidence(audit: Audit, table: str, **query: str) -> dict[str, Any]:
+    query["evidence"] = "tests" if table == "baselines" else table
     return {"table": table, "page": EVIDENCE_PAGES[audit.manifest["kind"]], "query": query}
 
 
