@@ -86,7 +86,7 @@ class Network(TableModel):
     @torch.no_grad()
     def predict(self, x: Matrix) -> Matrix:
         batches = slices(len(x), BATCH_ROWS) or [slice(0)]
-        scores = torch.cat([_columns(self.body(self.inputs(x[rows]))) for rows in batches])
+        scores = torch.cat([as_columns(self.body(self.inputs(x[rows]))) for rows in batches])
         scores = scores.cpu().double()
         if scores.shape[1] > 1:
             return (scores.softmax(1) if self.logits else scores).numpy()
@@ -113,7 +113,7 @@ def layers(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
     return nn.Sequential(*stack[:-1])
 
 
-def _columns(scores: Tensor) -> Tensor:
+def as_columns(scores: Tensor) -> Tensor:
     return scores[:, None] if scores.ndim == 1 else scores
 
 
@@ -126,7 +126,7 @@ class _Probability(nn.Module):
         self.squash = nn.Sigmoid() if logits else None
 
     def forward(self, inputs: Tensor) -> Tensor:
-        scores = _columns(self.body(inputs))
+        scores = as_columns(self.body(inputs))
         if scores.shape[1] == 1:
             second = self.squash(scores) if self.squash else scores
             return second if self.target == 1 else 1 - second
