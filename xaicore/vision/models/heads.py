@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
@@ -25,8 +25,8 @@ from xaicore.vision.models.cards import (
     read_head,
 )
 from xaicore.vision.models.map_head import MapHead
-from xaicore.vision.models.model import ImageModel, resize_and_crop
-from xaicore.vision.models.network import Network
+from xaicore.vision.models.model import Frames, ImageModel, resize_and_crop
+from xaicore.vision.models.network import Network, batch_size, normalised
 from xaicore.vision.models.resnet import resnet_stages
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
@@ -41,6 +41,18 @@ class Backbone(nn.ModuleDict):
         self.side, self.identity = side, identity
         self.eval().requires_grad_(False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def run(self, frames: Frames) -> Iterator[list[Tensor]]:
+        """The stages' outputs for uint8 frames (n, side, side, 3), a batch at a time."""
+        step = batch_size(self.device)
+        for start in range(0, len(frames), step):
+            with torch.no_grad():
+                stages = self.stages(normalised(frames[start : start + step], self.device))
+            yield stages
 
     def stages(self, x: Tensor) -> list[Tensor]:
         outputs = []

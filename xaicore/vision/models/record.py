@@ -7,11 +7,16 @@ import numpy as np
 import xaicore
 from xaicore.progress import Progress, silent
 from xaicore.vision.dataset import LeafItem, LeafSet
+from xaicore.vision.models.demo import DEMO_CARD
 from xaicore.vision.models.heads import Classifier, head_bytes
 from xaicore.vision.models.model import Frames, resize_and_crop
 from xaicore.vision.models.network import Network
 
 _CHUNK = 32
+ATLDSD_NOTICE = (
+    "Trained on ATLDSD (Feng and Chao, 2022). Its licence, reportedly CC BY-NC-SA 4.0, applies to "
+    "these weights: no commercial use."
+)
 
 
 def classes_of(items: Sequence[LeafItem]) -> list[str]:
@@ -32,7 +37,7 @@ def finished_head(
     *,
     title: str,
     recipe: str,
-    notice: str,
+    notice: str | None,
     masks_seen: Sequence[LeafItem] = (),
     with_last_stage: bool = False,
     progress: Progress = silent,
@@ -40,7 +45,7 @@ def finished_head(
     """The head file of a classifier that was trained on `seen`."""
     classes = classes_of(seen)
     held_out = [item for item in leaves.items if item.held_out and item.label is not None]
-    network = Network(classifier, next(classifier.parameters()).device, (classifier.side,) * 2)
+    network = Network(classifier, classifier.device, (classifier.side,) * 2)
     predicted: list[int] = []
     for frames in framed(leaves, held_out, classifier.side):
         progress(len(predicted) / len(held_out), "Testing on the held-out photos")
@@ -51,7 +56,7 @@ def finished_head(
         "classes": classes,
         "accuracy": float(np.mean(right)) if right else None,
         "held_out": len(right),
-        "notice": notice,
+        "notice": _default_notice(leaves) if notice is None else notice,
         "provenance": (
             f"{recipe}, on {len(seen):,} photos of {leaves.name} (digest {leaves.digest[:12]}), "
             f"by xaicore {xaicore.__version__}."
@@ -61,3 +66,9 @@ def finished_head(
         "seen_masks": sorted({item.pixel_digest for item in masks_seen}),
     }
     return head_bytes(classifier, description, with_last_stage=with_last_stage)
+
+
+def _default_notice(leaves: LeafSet) -> str:
+    if leaves.synthetic:
+        return DEMO_CARD.notice
+    return ATLDSD_NOTICE if leaves.name.lower() == "atldsd" else ""
