@@ -72,7 +72,7 @@ def train_head(
         )
 
     settings = leaves.name, title, notice, fine_tune and [seed]
-    key = cache.digest("plain-head", 1, leaves.digest, backbone.identity, settings)
+    key = cache.digest("plain-head", 1, leaves.digest, backbone.digest, settings)
     return cache.cached_bytes(key, train)
 
 
@@ -112,7 +112,7 @@ def pooled_features(
             pooled = [stages[-1].mean(dim=(2, 3)) for stages in backbone.run(frames)]
             return {"pooled": torch.cat(pooled).cpu().numpy()}
 
-        key = cache.digest("pooled-features", 1, backbone.identity, frames)
+        key = cache.digest("pooled-features", 1, backbone.digest, frames)
         features.extend(cache.cached_arrays(key, extract)["pooled"])
     return np.stack(features)
 
@@ -169,7 +169,7 @@ def _fine_tune(
                 store.append([stages[-2].half()])
 
         def loss(batch: list[int]) -> Tensor:
-            (inputs,) = (values.to(classifier.device).float() for values in store.read(batch))
+            (inputs,) = store.read(batch, classifier.device)
             scores = classifier["head"](inputs, [last(inputs)])
             return functional.cross_entropy(scores, torch.tensor(labels[batch]).to(scores.device))
 

@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from xaicore.cache import file_digest
+from xaicore import cache
 from xaicore.device import pick_device
 from xaicore.errors import InputError
 from xaicore.vision.models.backbone import REPOSITORY, SETTING, backbone_file
@@ -26,7 +26,7 @@ from xaicore.vision.models.cards import (
 )
 from xaicore.vision.models.map_head import MapHead
 from xaicore.vision.models.model import Frames, ImageModel, resize_and_crop
-from xaicore.vision.models.network import Network, batch_size, normalised
+from xaicore.vision.models.network import Network, as_pixels, batch_size, normalised
 from xaicore.vision.models.resnet import resnet_stages
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
@@ -34,13 +34,19 @@ MAP_LAYER = "head.lesion_map"
 
 
 class Backbone(nn.ModuleDict):
-    """Four stages that take square frames of `side`. `identity` is the digest of their weights."""
+    """Four stages that take square frames of `side`. `identity` is what a head file records."""
 
     def __init__(self, stages: Sequence[nn.Module], *, side: int, identity: str) -> None:
         super().__init__(dict(zip(STAGES, stages, strict=True)))
         self.side, self.identity = side, identity
         self.eval().requires_grad_(False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def digest(self) -> str:
+        if self.identity != SMALL_BACKBONE:
+            return self.identity
+        return cache.digest(*(values.cpu().numpy() for values in self.state_dict().values()))
 
     @property
     def device(self) -> torch.device:
@@ -51,7 +57,9 @@ class Backbone(nn.ModuleDict):
         step = batch_size(self.device)
         for start in range(0, len(frames), step):
             with torch.no_grad():
-                stages = self.stages(normalised(frames[start : start + step], self.device))
+                stages = self.stages(
+                    normalised(as_pixels(frames[start : start + step], self.device))
+                )
             yield stages
 
     def stages(self, x: Tensor) -> list[Tensor]:
@@ -105,7 +113,7 @@ def _read_resnet(path: Path, modified: int) -> Backbone:
         raise InputError(
             f"{path} is damaged, or isn't {REPOSITORY}. Delete it and fetch the backbone again."
         ) from error
-    return Backbone(stages, side=224, identity=file_digest(path))
+    return Backbone(stages, side=224, identity=cache.file_digest(path))
 
 
 def head_bytes(

@@ -25,15 +25,18 @@ def batch_size(device: torch.device) -> int:
     return 4 if device.type == "cpu" else 64
 
 
+def as_pixels(frames: Frames, device: torch.device) -> Tensor:
+    """uint8 (n, h, w, 3) as (n, 3, h, w), channels last in memory."""
+    return torch.tensor(np.ascontiguousarray(frames), device=device).permute(0, 3, 1, 2)
+
+
 def normalised(
-    frames: Frames,
-    device: torch.device,
-    mean: Sequence[float] = IMAGENET_MEAN,
-    std: Sequence[float] = IMAGENET_STD,
+    pixels: Tensor, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
 ) -> Tensor:
-    """uint8 (n, h, w, 3) as float32 (n, 3, h, w), channels last in memory."""
-    pixels = torch.tensor(np.ascontiguousarray(frames), device=device) / 255
-    return ((pixels - pixels.new_tensor(mean)) / pixels.new_tensor(std)).permute(0, 3, 1, 2)
+    """Values from 0 to 255, (n, 3, h, w), as a network takes them."""
+    scaled = pixels / 255
+    centre, spread = scaled.new_tensor([mean, std])[..., None, None]
+    return (scaled - centre) / spread
 
 
 def token_grid(tokens: int, size: tuple[int, int]) -> tuple[int, int] | None:
@@ -88,7 +91,7 @@ class Network:
                 f"Frames must be uint8 (n, {self.size[0]}, {self.size[1]}, 3), not {frames.dtype} "
                 f"{frames.shape}. Stack the results of model.frame(photo)."
             )
-        return normalised(frames, self.device, self.mean, self.std)
+        return normalised(as_pixels(frames, self.device), self.mean, self.std)
 
     def batches(self, frames: Frames) -> Iterator[Tensor]:
         step = batch_size(self.device)
