@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 ENGINES = ("fast", "library")
-_METHODS_VERSION = 1
+_METHODS_VERSION = 2
 _TREES, _GRADIENTS = methodcaller("ensemble"), methodcaller("network")
 
 

@@ -15,9 +15,9 @@ from xaicore.tabular.dataset import Indices, Matrix
 class Design:
     """Coalitions `masks` (h, k), each to be evaluated together with its complement.
 
-    With `contrast` = v(S) - v(not S) and `total` = v(all) - v(none), the Shapley values are
-    contrast @ projection + total / k. `leverage` (h,) turns the squared residuals of that fit
-    into the summed sampling variance.
+    `projection` (h, k) takes the contrasts v(S) - v(not S), less what an even split of the total
+    explains, to each player's departure from that split. `leverage` (h,) turns the squared
+    residuals of that fit into the summed sampling variance.
     """
 
     masks: NDArray[np.bool_]
@@ -26,10 +26,11 @@ class Design:
 
     def solve(self, contrast: Matrix, total: Matrix) -> tuple[Matrix, Matrix]:
         """Shapley values (games, k) and their summed variance (games,), from (games, h)."""
-        values = contrast @ self.projection + total[:, None] / self.masks.shape[1]
+        signs, even = np.where(self.masks, 1.0, -1.0), total[:, None] / self.masks.shape[1]
+        values = even + (contrast - even * signs.sum(1)) @ self.projection
         if not self.leverage.any():
             return values, np.zeros(len(total))
-        residual = contrast - values @ np.where(self.masks, 1.0, -1.0).T
+        residual = contrast - values @ signs.T
         return values, residual**2 @ self.leverage
 
 

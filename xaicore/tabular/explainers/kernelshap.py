@@ -4,8 +4,9 @@ Only the columns where the two differ play, so many games are small enough to so
 the errors of the others average out over the reference rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,46 +17,55 @@ from xaicore.tabular.compiled import kernel
 from xaicore.tabular.dataset import Indices, Matrix
 from xaicore.tabular.explainers import treeshap
 from xaicore.tabular.explainers.base import Estimate, Task
-from xaicore.tabular.explainers.coalitions import design
+from xaicore.tabular.explainers.coalitions import Design, design
 
 ALWAYS_EXACT = 11  # shap enumerates a row in which at most this many columns vary
-ROW_BUDGET = 32_768
-PAIR_BUDGET = 256, 2048
+# Evaluations for a reference row that stands for 1% of the reference, and the most for any.
+# Measured to give less error than shap's 2,048 for every reference row.
+LEAST_BUDGET, MOST_BUDGET = 640, 2048
 _CELLS_AT_ONCE = 2_000_000
+
+# Rows (p, d), their reference rows (p, d), each pair's players (p, k) and coalitions (h, k),
+# to the worth of each coalition and of its complement (p, h, 2).
+Evaluate = Callable[[Matrix, Matrix, Indices, NDArray[np.bool_]], Matrix]
 
 
 def kernel_shap(task: Task) -> Estimate:
     with suppress(NotApplicable):
         if task.model.ensemble().margin is None:
             return treeshap.interventional(task)  # the same game, solved exactly
+    evaluate, most = _through_first_layer(task), 2 * MOST_BUDGET
+    if evaluate is None:
+        evaluate, most = partial(_through_predict, task), MOST_BUDGET
     reference, shares = task.distinct_reference()
+    budgets = (LEAST_BUDGET * 2 ** np.floor(np.log2(shares * 100).clip(0))).clip(max=most)
     ends, starts = task.probability(task.rows), task.probability(reference)
     values, variance = np.zeros(task.rows.shape), np.zeros(len(task.rows))
     exact = True
-    for batch in task.batches(_CELLS_AT_ONCE // reference.size):
+    for batch in task.batches(_CELLS_AT_ONCE // 8 // reference.size):
         rows = task.rows[batch]
         differs = (rows[:, None] != reference) & ~(np.isnan(rows[:, None]) & np.isnan(reference))
         lots = np.stack([rng.random(reference.shape) for rng in task.generators(batch)])
         order = np.argsort(np.where(differs, lots, 1), axis=2)  # the players, shuffled, come first
-        for players, budget, row, other in _games(differs, shares):
-            plan = design(players, budget)
+        for plan, row, other in _games(differs, budgets.astype(np.int64)):
             exact &= not plan.leverage.any()
-            columns = order[row, other, :players]
-            contrast = _contrast(task, rows[row], reference[other], columns, plan.masks)
+            columns = order[row, other, : plan.masks.shape[1]]
+            worth = np.zeros((len(row), 0, 2))
+            if len(plan.masks):
+                worth = evaluate(rows[row], reference[other], columns, plan.masks)
             row = row + batch.start
-            solved, spread = plan.solve(contrast, ends[row] - starts[other])
+            solved, spread = plan.solve(worth[..., 0] - worth[..., 1], ends[row] - starts[other])
             np.add.at(values, (row[:, None], columns), solved * shares[other, None])
             np.add.at(variance, row, spread * shares[other] ** 2 / rows.shape[1])
     return Estimate(values, exact, variance, float(starts @ shares))
 
 
 def _games(
-    differs: NDArray[np.bool_], shares: Matrix
-) -> Iterator[tuple[int, int, Indices, Indices]]:
-    """Pairs (row, reference row) in bounded groups of equal size and budget."""
+    differs: NDArray[np.bool_], budgets: Indices
+) -> Iterator[tuple[Design, Indices, Indices]]:
+    """Pairs (row, reference row) in bounded groups that share a design."""
     players, varying = differs.sum(2), differs.any(1).sum(1, keepdims=True)
-    budget = (2 ** np.floor(np.log2(ROW_BUDGET * shares))).clip(*PAIR_BUDGET).astype(np.int64)
-    budget = np.where(varying <= ALWAYS_EXACT, 2**ALWAYS_EXACT, np.maximum(budget, 4 * players))
+    budget = np.where(varying <= ALWAYS_EXACT, 2**ALWAYS_EXACT, np.maximum(budgets, 3 * players))
     budget = np.minimum(budget, 2 ** players.clip(max=30))
     stride = budget.max() + 1
     kinds = np.where(players > 0, players * stride + budget, 0)
@@ -63,19 +73,25 @@ def _games(
         count, evaluations = map(int, divmod(kind, stride))
         row, other = np.nonzero(kinds == kind)
         for pairs in slices(len(row), _CELLS_AT_ONCE // (evaluations * differs.shape[2])):
-            yield count, evaluations, row[pairs], other[pairs]
+            yield design(count, evaluations), row[pairs], other[pairs]
 
 
-def _contrast(
+def _through_first_layer(task: Task) -> Evaluate | None:
+    try:
+        network = task.model.network()
+    except NotApplicable:
+        return None
+    from xaicore.tabular.explainers.first_layer import evaluator
+
+    return evaluator(network.placed(task.device), task.data.target)
+
+
+def _through_predict(
     task: Task, rows: Matrix, others: Matrix, columns: Indices, masks: NDArray[np.bool_]
 ) -> Matrix:
-    """v(S) - v(not S) for each pair and each coalition S in `masks`."""
-    if not len(masks):
-        return np.zeros((len(rows), 0))
     mixed = np.empty((len(rows), len(masks), 2, rows.shape[1]))
     _mix(rows, others, columns, masks, mixed)
-    worth = task.probability(mixed.reshape(-1, rows.shape[1])).reshape(mixed.shape[:3])
-    return worth[..., 0] - worth[..., 1]
+    return task.probability(mixed.reshape(-1, rows.shape[1])).reshape(mixed.shape[:3])
 
 
 @kernel

@@ -73,11 +73,12 @@ class Network(TableModel):
         return torch.from_numpy(encoded).to(self.device)
 
     def by_column(self, attributions: Tensor, width: int) -> Tensor:
-        """Attributions of the inputs (n, inputs), summed for each original column (n, width)."""
+        """Attributions of the inputs (n, inputs, ...), summed for each original column."""
         if self.encoding is None:
             return attributions
         owner = torch.from_numpy(self.encoding.owner).to(attributions.device)
-        return attributions.new_zeros(len(attributions), width).index_add(1, owner, attributions)
+        shape = (len(attributions), width, *attributions.shape[2:])
+        return attributions.new_zeros(shape).index_add(1, owner, attributions)
 
     def probability(self, target: int) -> nn.Module:
         """The module from inputs to the probability (n, 1) of one class."""
@@ -86,8 +87,11 @@ class Network(TableModel):
     @torch.no_grad()
     def predict(self, x: Matrix) -> Matrix:
         batches = slices(len(x), BATCH_ROWS) or [slice(0)]
-        scores = torch.cat([as_columns(self.body(self.inputs(x[rows]))) for rows in batches])
-        scores = scores.cpu().double()
+        return self.probabilities(torch.cat([self.body(self.inputs(x[rows])) for rows in batches]))
+
+    def probabilities(self, scores: Tensor) -> Matrix:
+        """The body's outputs as probabilities (n, classes)."""
+        scores = as_columns(scores).cpu().double()
         if scores.shape[1] > 1:
             return (scores.softmax(1) if self.logits else scores).numpy()
         second = scores.sigmoid() if self.logits else scores
