@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from xaicore.commands import serve
+from xaicore.commands import serve, tables
 from xaicore.errors import XaicoreError, explain_failure
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ data.command("list")(serve.list_data)
 data.command("fetch")(serve.fetch_data)
 app.add_typer(data, name="data")
 app.command()(serve.serve)
+app.command()(tables.tabular)
+app.command()(tables.template)
 
 
 def main() -> None:

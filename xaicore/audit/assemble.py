@@ -16,7 +16,18 @@ from xaicore.audit import diagnosis, summaries
 from xaicore.audit.findings import by_severity, shared_findings
 from xaicore.audit.result import Audit, Finding, Metric
 
-_LIBRARIES = ["numpy", "scipy", "pandas", "scikit-learn", "numba", "torch", "shap", "lime", "captum", "transformers"]
+_LIBRARIES = [
+    "numpy",
+    "scipy",
+    "pandas",
+    "scikit-learn",
+    "numba",
+    "torch",
+    "shap",
+    "lime",
+    "captum",
+    "transformers",
+]
 
 
 @cache

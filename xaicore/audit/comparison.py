@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import Audit, is_baseline
+from xaicore.audit.result import ALL_ITEMS, Audit, is_baseline
 from xaicore.audit.summaries import paired_gain, with_verdicts
 from xaicore.errors import InputError
 
@@ -37,7 +37,11 @@ def _counterparts(before: Audit, after: Audit) -> dict[str, str]:
 
 
 def compare(
-    before: Audit, after: Audit, *, models: Mapping[str, str] | None = None
+    before: Audit,
+    after: Audit,
+    *,
+    models: Mapping[str, str] | None = None,
+    stratum: str = ALL_ITEMS,
 ) -> pd.DataFrame:
     """Paired changes of every score that both audits have. A positive `gain` is an improvement.
 
@@ -58,7 +62,7 @@ def compare(
         old = before.series.get((counterparts.get(model, ""), explainer, name))
         if old is None or is_baseline(explainer):
             continue
-        both = ~np.isnan(old[earlier] - values[later])
+        both = ~np.isnan(old[earlier] - values[later]) & after.strata[stratum][later]
         if not both.any():
             continue
         old, new, metric = old[earlier][both], values[later][both], after.metrics[name]

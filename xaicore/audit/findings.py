@@ -1,6 +1,7 @@
 """The rules that turn any audit's tables into sentences. docs/findings.md describes each."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from xaicore.audit.diagnosis import check_estimates
@@ -197,9 +198,32 @@ def _robustness(audit: Audit) -> Iterator[Finding]:
         )
 
 
+def _other_metrics(audit: Audit) -> Iterator[Finding]:
+    """The other primary metrics in brief: one finding for those won, one for those lost."""
+    outcomes: dict[str, list[tuple[Finding, str]]] = {"good": [], "note": []}
+    for name, metric in audit.metrics.items():
+        found = (
+            baseline_finding(audit, name) if metric.primary and name != audit.main_metric else None
+        )
+        if found and found.severity in outcomes:
+            best = Estimate(found.figure or 0.0, found.ci_low or 0.0, found.ci_high or 0.0, 0)
+            floor = ranked(audit, name).query("baseline")["centre"].iloc[0]
+            outcomes[found.severity].append(
+                (found, f"{metric.label}, {best.text()} against {floor:.3f}")
+            )
+    leads = {
+        "good": "The best explanation beats the baselines on",
+        "note": "No explanation beats the baselines on",
+    }
+    for severity, found_with_figures in outcomes.items():
+        if found_with_figures:
+            findings, figures = zip(*found_with_figures, strict=True)
+            joined = ("; and on " if severity == "good" else "; or on ").join(figures)
+            yield replace(findings[0], text=f"{leads[severity]} {joined}.", advice="")
+
+
 def shared_findings(audit: Audit) -> list[Finding]:
-    primary = [name for name, metric in audit.metrics.items() if metric.primary]
-    findings = [*filter(None, (baseline_finding(audit, name) for name in primary))]
+    findings = [*filter(None, [baseline_finding(audit, audit.main_metric)]), *_other_metrics(audit)]
     findings += _specificity(audit)
     if "checks" in audit.tables:
         findings += [*_diagnosis(audit), *_robustness(audit)]

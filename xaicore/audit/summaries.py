@@ -82,10 +82,15 @@ def paired_tests(audit: Audit, *, against_baselines: bool) -> pd.DataFrame:
 
 
 def beats_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[tuple[str, str]]:
-    """The (model, explainer) pairs that test better than every baseline."""
-    tests = select(audit.tables["baselines"], metric=metric, stratum=stratum)
-    won = (tests["verdict"] == "better").groupby([tests["model"], tests["explainer"]], sort=False)
-    return [pair for pair, always in won.all().items() if always]
+    """The (model, explainer) pairs that beat every baseline, in the test and in the centre."""
+    sign = audit.metrics[metric].sign
+    centres = ranked(audit, metric, stratum).set_index(["model", "explainer"])["centre"].to_dict()
+    won: dict[tuple[str, str], bool] = {}
+    for test in select(audit.tables["baselines"], metric=metric, stratum=stratum).itertuples():
+        pair = (test.model, test.explainer)
+        ahead = sign * (centres[pair] - centres[test.model, test.against]) > 0
+        won[pair] = won.get(pair, True) and ahead and test.verdict == "better"
+    return [pair for pair, always in won.items() if always]
 
 
 def ranked(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> pd.DataFrame:

@@ -52,6 +52,7 @@ class TableData:
     explain the probability of `classes[target]`, the class that positive ratings speak for.
     `ratings` is (n, d) with NaN for "not rated"; unsigned ratings give importance only.
     `raters` is (raters, n, d) when several people rated, and `ratings` is then their mean.
+    `notes` tell the reader of the audit how the files were understood.
     """
 
     name: str
@@ -69,6 +70,8 @@ class TableData:
     synthetic: bool = False
     test_x: NDArray[np.floating] | None = None
     test_y: Indices | None = None
+    notes: tuple[str, ...] = ()
+    id_column: str = "row number"
 
     @cached_property
     def training_digest(self) -> str:

@@ -1,0 +1,198 @@
+"""Matches the tables that users bring: columns by name, and rows by id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaicore.cells import as_words, name_key, place, quoted, require_numbers
+from xaicore.errors import InputError
+from xaicore.tables import ROW_NUMBER, from_memory, read_table
+from xaicore.tabular.analyses import mean_rating
+from xaicore.tabular.dataset import Indices, Matrix
+
+VALUE_SUFFIX = " (value)"
+"""Marks the columns of a rating template that show a row's values, and aren't ratings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A user's table, and the name by which messages call it."""
+
+    name: str
+    frame: pd.DataFrame
+
+    @classmethod
+    def of(cls, source: Any, role: str) -> "Sheet":
+        """From a file, a DataFrame or an array."""
+        if isinstance(source, str | Path):
+            return cls(Path(source).name, read_table(source))
+        return source if isinstance(source, Sheet) else cls(role, from_memory(source, role))
+
+    @property
+    def positional(self) -> bool:
+        """An array has no names or ids, so its order is all there is to go by."""
+        return bool(self.frame.attrs.get("positional"))
+
+    def find(self, name: str | None) -> str | None:
+        """The table's own spelling of a column's name."""
+        found = (own for own in self.frame.columns if name and name_key(own) == name_key(name))
+        return next(found, None)
+
+    def column(self, name: str, purpose: str) -> pd.Series:
+        if (own := self.find(name)) is None:
+            raise InputError(
+                f"{self.name} has no column {name!r}, which is needed as {purpose}. "
+                f"Its columns are {quoted(self.frame.columns, 12)}."
+            )
+        return self.frame[own]
+
+    def id_column(self, chosen: str | None) -> str | None:
+        return self.find(chosen) if chosen else self.find("id") or self.find(ROW_NUMBER)
+
+    def ids(self, chosen: str | None) -> pd.Index | None:
+        """The rows' ids, or None if the table has none."""
+        if (name := self.id_column(chosen)) is None:
+            return None
+        ids = as_words(self.frame[name])
+        if (bad := ids.isna() | ids.duplicated()).any():
+            at = bad.idxmax()
+            fault = "has no id" if pd.isna(ids[at]) else f"repeats the id {ids[at]!r}"
+            raise InputError(
+                f"{self.name}, {place(ids, at)} {fault} in the column {name!r}. Give each row its "
+                "own id; if several people rated, name the rater column."
+            )
+        return pd.Index(ids)
+
+    def by_rater(self, column: str | None) -> list["Sheet"]:
+        if not column:
+            return [self]
+        raters = as_words(self.column(column, "the rater")).map(name_key)
+        without = self.frame.drop(columns=self.find(column))
+        return [replace(self, frame=rows) for _, rows in without.groupby(raters, sort=False)]
+
+
+def numbered(count: int) -> pd.Index:
+    """The ids of rows that have none of their own."""
+    return pd.RangeIndex(count).astype(str)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The rows and features that another table has to be matched to."""
+
+    name: str
+    features: Sequence[str]
+    ids: pd.Index
+    id: str | None
+    id_column: str | None
+    other_columns: Sequence[str] = ()
+
+    def positions(self, sheet: Sheet) -> Indices:
+        """Where each row of the sheet belongs."""
+        ids = sheet.ids(self.id)
+        if ids is None:
+            if self.id_column and not sheet.positional:
+                raise InputError(
+                    f"{self.name} identifies its rows by {self.id_column!r}, and {sheet.name} has "
+                    "no such column. Add it, so that rows can't be mismatched."
+                )
+            if len(sheet.frame) != len(self.ids):
+                raise InputError(
+                    f"{sheet.name} has {len(sheet.frame):,} rows and {self.name} {len(self.ids):,}, "
+                    "with no ids to match them by. Add an id column to both."
+                )
+            return np.arange(len(self.ids))
+        if not self.id_column and sheet.id_column(self.id) != sheet.find(ROW_NUMBER):
+            raise InputError(
+                f"{sheet.name} identifies its rows by {sheet.id_column(self.id)!r}, and {self.name} "
+                "has no such column. Add it there, or remove it to match rows by their order."
+            )
+        positions = self.ids.get_indexer(ids)
+        if (positions < 0).any():
+            raise InputError(
+                f"{sheet.name} has ids that {self.name} doesn't: {quoted(ids[positions < 0])}. "
+                "Correct or remove those rows."
+            )
+        return positions
+
+    def _columns(self, sheet: Sheet) -> dict[int, str]:
+        """The sheet's column for each feature that it has."""
+        if sheet.positional:
+            if sheet.frame.shape[1] != len(self.features):
+                raise InputError(
+                    f"{sheet.name} has {sheet.frame.shape[1]} unnamed columns, and {self.name} has "
+                    f"{len(self.features)} features. Supply one column a feature, in their order."
+                )
+            return dict(enumerate(sheet.frame.columns))
+        own = {name_key(name): name for name in sheet.frame.columns}
+        found = {
+            at: own.pop(name_key(n)) for at, n in enumerate(self.features) if name_key(n) in own
+        }
+        expected = {
+            name_key(n) for n in (*self.other_columns, ROW_NUMBER, sheet.id_column(self.id))
+        }
+        unknown = [
+            n for key, n in own.items() if key not in expected and not key.endswith(VALUE_SUFFIX)
+        ]
+        if unknown or not found:
+            raise InputError(
+                f"{sheet.name} has columns that aren't features of {self.name}: "
+                f"{quoted(unknown or own.values())}. Correct their names, choose one as the id, or "
+                f"ignore them. The features are {quoted(self.features, 12)}."
+            )
+        return found
+
+    def ratings(self, sheet: Sheet) -> Matrix:
+        """The sheet's numbers as (rows, features) of this layout; NaN where it has none."""
+        columns, positions = self._columns(sheet), self.positions(sheet)
+        ratings = np.full((len(self.ids), len(self.features)), np.nan, order="F")
+        for at, name in columns.items():
+            values = require_numbers(sheet.frame[name], sheet.name)
+            if looks_like_ids(values):
+                raise InputError(
+                    f"{sheet.name}: the column {name!r} looks like ids, not ratings. "
+                    "Choose it as the id column, or ignore it."
+                )
+            ratings[positions, at] = values
+        return np.ascontiguousarray(ratings)
+
+    def rated_by(self, sheets: Sequence[Sheet]) -> tuple[Matrix, Matrix | None]:
+        """The mean rating, and each rater's own if there are several."""
+        each = [self.ratings(sheet) for sheet in sheets]
+        return (each[0], None) if len(each) == 1 else (mean_rating(np.stack(each)), np.stack(each))
+
+    def notes(self, sheets: Sequence[Sheet]) -> list[str]:
+        return [
+            f"{sheet.name} has no ids, so its rows were matched to {self.name} by their order."
+            for sheet in sheets
+            if sheet.positional and self.id_column
+        ]
+
+
+def looks_like_ids(values: pd.Series) -> bool:
+    """Whether numbers are distinct, whole and too many for a rating scale."""
+    start = values[:1000]
+    return len(start) > 11 and start.is_unique and bool(((start % 1 == 0) & (start >= 0)).all())
+
+
+def rating_scale(ratings: Matrix, signed: bool | None, source: str) -> tuple[bool, list[str]]:
+    """Whether the ratings have a sign, and a note if that had to be inferred."""
+    has_negatives = bool((ratings < 0).any())
+    if signed is False and has_negatives:
+        raise InputError(
+            f"{source} has negative ratings, so they can't be importances without a sign."
+        )
+    if signed is not None or has_negatives or np.isnan(ratings).all():
+        return signed is not False, []
+    if not (ratings == 0).any():
+        raise InputError(
+            f"{source}: every rating is above 0, so the scale is unclear. If its middle means "
+            "“no matter”, subtract that value. If it gives importance only, say that it is unsigned."
+        )
+    return False, [
+        "No rating is negative, so the ratings were read as importance only, and compared with the size of each attribution."
+    ]
