@@ -85,7 +85,8 @@ def hidden(
     if lesion.any() and not lesion.all():
         region = _grown(lesion, LESION_MARGIN)
         near = _grown(lesion, len(frame) // 8) if leaf is None else leaf
-        for suffix, part in (("", region), ("-control", _moved(region, near & ~region, rng))):
+        welcome = np.where(region, -region.sum(), near)  # above all, it must miss the lesions
+        for suffix, part in (("", region), ("-control", _moved(region, welcome, rng))):
             painted = cv2.inpaint(frame, part.astype(np.uint8), 3, cv2.INPAINT_TELEA)
             versions["lesions" + suffix] = np.asarray(painted, np.uint8), part
     return versions
@@ -96,9 +97,9 @@ def _grown(region: Region, radius: int) -> Region:
     return np.asarray(cv2.dilate(region.astype(np.uint8), disc), bool)
 
 
-def _moved(region: Region, onto: Region, rng: np.random.Generator) -> Region:
-    """`region` under one of the cyclic shifts that put most of it on `onto`."""
-    spectrum = np.fft.rfft2(onto) * np.fft.rfft2(region).conj()
+def _moved(region: Region, welcome: NDArray[np.generic], rng: np.random.Generator) -> Region:
+    """`region` after one of the cyclic shifts under which it covers the highest sum of `welcome`."""
+    spectrum = np.fft.rfft2(welcome) * np.fft.rfft2(region).conj()
     landed = np.fft.irfft2(spectrum, region.shape).round()
     shift = rng.choice(np.argwhere(landed == landed.max()))
     return np.roll(region, tuple(shift), axis=(0, 1))

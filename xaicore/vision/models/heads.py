@@ -160,7 +160,8 @@ def load_head(
         for stage in STAGES:
             if where.type != "cpu" or any(key.startswith(stage) for key in weights):
                 classifier[stage] = copy.deepcopy(classifier[stage])  # the original is shared
-        classifier.load_state_dict(classifier.state_dict() | weights, assign=True)
+        shared = backbone.state_dict() if card.needs_backbone else {}
+        classifier.load_state_dict(shared | weights, assign=True)
         network = Network(classifier, where, (backbone.side,) * 2)
     except (SafetensorError, KeyError, TypeError, ValueError, IndexError, RuntimeError) as error:
         raise not_a_head(card.id, "its weights don't match its description") from error

@@ -17,6 +17,7 @@ from xaicore.vision.models.model import Frames, Framing, ImageModel, resize_and_
 from xaicore.vision.models.network import IMAGENET_MEAN, IMAGENET_STD, Network
 
 
+@torch.inference_mode(False)  # a copy made in inference mode could never give gradients
 def wrap_image_model(
     module: nn.Module,
     *,
