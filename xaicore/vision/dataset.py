@@ -26,6 +26,8 @@ from xaicore.vision.splits import duplicate_groups, every_nth_block, thumbnail
 __all__ = ["LeafItem", "LeafSet", "Mask", "load_leaves", "split_off", "training_items"]
 
 DEMO = "demo-leaves"
+EMPTY_MASK = "empty mask"
+DUPLICATE_KINDS = IDENTICAL, RESHOT = "identical photo", "re-shot"
 ATLDSD_LABELS = LabelChoice(lesion=("2", "3", "4", "5"), leaf=("1",))
 
 
@@ -115,6 +117,7 @@ def load_leaves(
     lesion: Iterable[str | int] = (),
     leaf: Iterable[str | int] = (),
     labels: str | Path | None = None,
+    name: str | None = None,
     progress: Progress = silent,
 ) -> LeafSet:
     """Load `atldsd`, `demo-leaves`, a folder or a zip. Masks are optional.
@@ -136,9 +139,11 @@ def load_leaves(
     root = unpacked.folder if unpacked else path
     pairs, problems = pair_folder(root)
     if not pairs:
-        raise InputError(f"{source}: no photos found. Add JPEG, PNG, WebP, TIFF or HEIC files.")
+        raise InputError(
+            f"{name or source}: no photos found. Add JPEG, PNG, WebP, TIFF or HEIC files."
+        )
     pairs, unlabelled = labelled(pairs, root, Path(labels) if labels else None)
-    name = path.stem if unpacked else path.resolve().name
+    name = name or (path.stem if unpacked else path.resolve().name)
     return _from_pairs(name, pairs, choice, problems + unlabelled, progress, unpacked)
 
 
@@ -261,11 +266,11 @@ def _quirks(items: Sequence[LeafItem]) -> Iterable[Problem]:
     for item in items:
         original = first_with.setdefault(item.pixel_digest, item.id)
         if original != item.id:
-            yield Problem(item.id, "identical photo", f"The same pixels as {original}.")
+            yield Problem(item.id, IDENTICAL, f"The same pixels as {original}.")
         elif item.group != item.id:
-            yield Problem(item.id, "re-shot", f"Very like {item.group}.")
+            yield Problem(item.id, RESHOT, f"Very like {item.group}.")
         if item.has_mask and not item.lesion_share and item.label in diseased:
-            yield Problem(item.id, "empty mask", f"Labelled {item.label}, but no lesion is marked.")
+            yield Problem(item.id, EMPTY_MASK, f"Labelled {item.label}, but no lesion is marked.")
 
 
 def training_items(leaves: LeafSet) -> list[LeafItem]:

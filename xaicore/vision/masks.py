@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from xaicore.errors import InputError
-from xaicore.vision.photos import Pixels, Region, open_image
+from xaicore.vision.photos import Pixels, Region, open_image, read_array
 from xaicore.vision.regions import Label, Regions
 
 _WHITE = 0xFFFFFF
@@ -24,19 +24,34 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 def read_regions(path: Path) -> Regions:
     """The labels of a mask file. Two-valued and soft masks are split at half their range."""
+    if path.suffix.lower() == ".npy":
+        return regions_of_array(read_array(path), path.name)
     with open_image(path) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
         lossy = image.format in ("JPEG", "MPO", "HEIF")
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "P" and image.getcolors(_MOST_LABELS // 2):
-            values, labels = _from_palette(image)
-        else:
-            values, coloured = _values(image)
-            present = _distinct(values)
-            if len(present) > 2 and (lossy or _is_soft(values, present, coloured)):
-                return replace(_from_soft(values, coloured, path.name, lossy), upright=turned)
-            labels = _named(present, coloured)
-    return replace(_regions(values, labels), upright=turned)
+            return replace(_regions(*_from_palette(image)), upright=turned)
+        return replace(_from_image(image, path.name, lossy=lossy), upright=turned)
+
+
+def regions_of_array(mask: NDArray[Any], name: str) -> Regions:
+    """The labels of a mask held as (H, W) numbers or uint8 (H, W, 3) colours."""
+    mask = mask if mask.ndim == 2 else np.squeeze(mask)
+    if mask.ndim == 2 and mask.size and mask.dtype.kind in "biuf":
+        kind = np.float32 if mask.dtype.kind == "f" else np.uint8 if mask.max() < 256 else np.int32
+        return _from_image(Image.fromarray(mask.clip(0).astype(kind)), name, lossy=False)
+    if mask.shape[2:] == (3,) and mask.dtype == np.uint8:
+        return _from_image(Image.fromarray(mask), name, lossy=False)
+    raise InputError(f"{name}: shape {mask.shape} is not one mask. Give (height, width) numbers.")
+
+
+def _from_image(image: Image.Image, name: str, *, lossy: bool) -> Regions:
+    values, coloured = _values(image)
+    present = _distinct(values)
+    if len(present) > 2 and (lossy or _is_soft(values, present, coloured)):
+        return _from_soft(values, coloured, name, lossy)
+    return _regions(values, _named(present, coloured))
 
 
 def _regions(values: NDArray[Any], labels: dict[int, Label]) -> Regions:

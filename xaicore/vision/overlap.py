@@ -81,7 +81,7 @@ class Overlap:
 
     def thresholded_scores(self, threshold: Threshold) -> dict[str, float]:
         level, area = self.level(threshold), len(self.on_lesion)
-        hit, lit = _count_above(self.on_lesion, level), _count_above(self.everywhere, level)
+        hit, lit = (int(_count_above(heat, level)) for heat in (self.on_lesion, self.everywhere))
         adaptive = self.iou([self.level(rule) for rule in _ADAPTIVE.values()])
         return {
             "iou": hit / (lit + area - hit),

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -21,6 +21,7 @@ _MASK_WORDS = r"masks?|labels?|anns?|annotations?|gt|ground[ _-]?truth|seg|segme
 _MASK_FOLDER = re.compile(rf"(?:(.*)[ _-])?(?:{_MASK_WORDS})")
 _PHOTO_FOLDER = re.compile(r"(?:(.*)[ _-])?(?:(?:jpeg)?images?|imgs?|photos?|heatmaps?)")
 _MASK_STEM = re.compile(rf"(.+?)[ _.-](?:{_MASK_WORDS}|lesions?)|(?:mask|gt|seg|label)[ _-](.+)")
+_HEATMAP_ENDING = re.compile(r"[ _.-](?:heat(?:map)?|(?:grad)?cam|saliency|attribution)$")
 _SPLIT_FOLDER = re.compile(r"(train|test|val)(?:ing|id|idation)?\d*")
 
 
@@ -129,12 +130,50 @@ def pair_folder(root: Path) -> tuple[list[Pair], list[Problem]]:
     """Every photo below `root` in path order, with its mask where it has exactly one."""
     files = list_files(root)
     photos, rasters = _photos_and_masks([f for f in files if f.suffix.lower() in PHOTO_SUFFIXES])
-    outlines, problems = _outlines(root, files, {key_of(photo).stem for photo in photos})
+    return _paired(root, photos, root, rasters, files)
+
+
+def pair_heatmaps(heatmaps: Path, masks: Path) -> tuple[list[Pair], list[Problem]]:
+    """The heatmaps that have a mask, in place of photos. Each side is a file or a folder."""
+    if heatmaps.is_file() and masks.is_file():
+        return [Pair.of_files(heatmaps, masks)], []
+    (heat_root, heat_files), (mask_root, mask_files) = (
+        (path, list_files(path)) if path.is_dir() else (path.parent, [Path(path.name)])
+        for path in (heatmaps, masks)
+    )
+    grids, rasters = (
+        [file for file in files if file.suffix.lower() in (*PHOTO_SUFFIXES, ".npy")]
+        for files in (heat_files, mask_files)
+    )
+    # One folder may hold the other, or both kinds of file.
+    if heat_root.resolve() == mask_root.resolve() and masks.is_dir():
+        grids, rasters = _photos_and_masks(grids)
+    elif heat_root.resolve() in mask_root.resolve().parents:
+        inside = mask_root.resolve().relative_to(heat_root.resolve())
+        grids = [file for file in grids if not file.is_relative_to(inside)]
+    pairs, problems = _paired(heat_root, grids, mask_root, rasters, mask_files, _heatmap_key)
+    return [pair for pair in pairs if pair.mask is not None], problems
+
+
+def _heatmap_key(path: Path) -> Key:
+    folders, stem = key_of(path)
+    return Key(folders, _HEATMAP_ENDING.sub("", stem))
+
+
+def _paired(
+    root: Path,
+    photos: Sequence[Path],
+    mask_root: Path,
+    rasters: Sequence[Path],
+    files: Sequence[Path],
+    keyed: Callable[[Path], Key] = key_of,
+) -> tuple[list[Pair], list[Problem]]:
+    outlines, problems = _outlines(mask_root, files, {keyed(photo).stem for photo in photos})
     masks: list[tuple[Sequence[Key], tuple[str, MaskSource]]] = [
-        *((mask_keys(path), (path.as_posix(), root / path)) for path in rasters),
+        *((mask_keys(path), (path.as_posix(), mask_root / path)) for path in rasters),
         *outlines,
     ]
-    matches = match([key_of(photo) for photo in photos], [keys for keys, _ in masks])
+    matches = match([keyed(photo) for photo in photos], [keys for keys, _ in masks])
     labels = _folder_labels(photos)
     pairs = []
     for position, photo in enumerate(photos):

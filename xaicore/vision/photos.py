@@ -80,6 +80,18 @@ def _eight_bit(values: NDArray[Any]) -> Pixels:
     return np.rint(np.nan_to_num(values).clip(0) * (255 / full_scale)).astype(np.uint8)
 
 
+def read_array(path: Path) -> NDArray[Any]:
+    """A heatmap or mask that was saved as .npy."""
+    try:
+        values = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise InputError(
+            f"{path.name}: not an array of numbers. Save it with numpy.save."
+        ) from error
+    limits.require_within(values.size, limits.IMAGE_PIXELS, "values", path.name)
+    return np.array(values)
+
+
 def exif_orientation(path: Path) -> int:
     """The EXIF orientation, 1 to 8; 1 means that the pixels are stored upright."""
     with open_image(path) as image:
@@ -87,7 +99,7 @@ def exif_orientation(path: Path) -> int:
         tag = image.info.get("original_orientation") or image.getexif().get(
             ExifTags.Base.Orientation
         )
-        return int(tag) if tag in range(1, 9) else 1
+        return int(tag) if tag and tag in range(1, 9) else 1
 
 
 def turn_upright(values: NDArray[Any], orientation: int) -> NDArray[Any]:

@@ -9,6 +9,9 @@ import numpy as np
 from xaicore.errors import InputError
 from xaicore.vision.photos import Region, turn_upright
 
+NO_LABEL = "none"
+"""As the lesion label: the masks mark no lesion."""
+
 
 @dataclass(frozen=True)
 class Mask:
@@ -79,9 +82,15 @@ class LabelChoice:
         labels = {label for labels in masks for label in labels}
         names = sorted({label.name for label in labels}, key=lambda name: (len(name), name))
         for option, values in (("--lesion", self.lesion), ("--leaf", self.leaf)):
-            if values and masks and not any(label.answers_to(values) for label in labels):
-                if option == "--lesion" and len(masks) == 1 and len(labels) <= 2:
-                    continue  # one healthy leaf, from a set whose other masks hold that label
+            if (
+                not masks
+                or values in ((), (NO_LABEL,))
+                or any(x.answers_to(values) for x in labels)
+            ):
+                continue
+            # One healthy leaf may lack the lesion label that the rest of its set uses.
+            healthy = all(x.background or x.doubtful or x.answers_to(self.leaf) for x in labels)
+            if not (option == "--lesion" and len(masks) == 1 and healthy):
                 raise InputError(
                     f"{source}: no mask has the label {' or '.join(values)}. "
                     f"Give {option} one of {', '.join(names[:20])}."
