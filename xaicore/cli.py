@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from xaicore.commands import serve, tables
+from xaicore.commands import audits, images, score, serve, tables, training
 from xaicore.errors import XaicoreError, explain_failure
 
 app = typer.Typer(
@@ -19,9 +19,19 @@ data = typer.Typer(help="List or download the named datasets.", no_args_is_help=
 data.command("list")(serve.list_data)
 data.command("fetch")(serve.fetch_data)
 app.add_typer(data, name="data")
-app.command()(serve.serve)
-app.command()(tables.tabular)
-app.command()(tables.template)
+for command in (
+    serve.serve,
+    tables.tabular,
+    images.images,
+    images.leaf,
+    score.score,
+    training.train,
+    tables.template,
+    audits.report,
+    audits.check,
+    audits.compare,
+):
+    app.command()(command)
 
 
 def main() -> None:

@@ -30,6 +30,13 @@ def write_atomic(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def keep_previous(path: Path) -> Path:
+    """Move a file or folder aside, to the first free `<name>.previous-N`."""
+    stem, suffix = (path.stem, path.suffix) if path.is_file() else (path.name, "")
+    names = (path.with_name(f"{stem}.previous-{n}{suffix}") for n in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that becomes `path` if the block ends well, and vanishes if not.
@@ -44,8 +51,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         if path.is_dir() and not any(path.iterdir()):
             path.rmdir()
         elif path.exists():
-            names = (path.with_name(f"{path.name}.previous-{n}") for n in count(1))
-            path.rename(next(name for name in names if not name.exists()))
+            keep_previous(path)
         partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

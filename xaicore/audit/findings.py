@@ -234,3 +234,13 @@ def by_severity(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     return tuple(
         sorted(findings, key=lambda finding: list(SEVERITY_LABELS).index(finding.severity))
     )
+
+
+def verdict(audit: Audit) -> str:
+    """The findings in one sentence."""
+    count = sum(finding.severity == "alarm" for finding in audit.findings)
+    undecided = any(finding.severity == "unknown" for finding in audit.findings)
+    outcome = f"found {count} problem{'s' * (count > 1)}" if count else "found no problem"
+    items = f"{len(audit.items):,} {audit.manifest['item']}{'s' * (len(audit.items) != 1)}"
+    caveat = ", and has too little data to settle every question" if undecided else ""
+    return f"The audit of {listed(audit.models)} on {items} of {audit.manifest['dataset']} {outcome}{caveat}."

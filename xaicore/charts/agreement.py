@@ -11,6 +11,7 @@ from xaicore.audit.summaries import ranked
 from xaicore.charts.theme import (
     BLUE,
     DIVERGING,
+    GREEN,
     GREY,
     RED,
     Chart,
@@ -22,7 +23,7 @@ from xaicore.charts.theme import (
 )
 
 VIOLIN_POINTS = 1000
-_SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "star")
+MODEL_SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "star")
 
 
 def error_bars(centres: Any, lows: Any, highs: Any, **style: Any) -> dict[str, Any]:
@@ -32,6 +33,12 @@ def error_bars(centres: Any, lows: Any, highs: Any, **style: Any) -> dict[str, A
 
 def _among(audit: Audit, stratum: str) -> str:
     return f"{'all' if stratum == ALL_ITEMS else stratum_label(stratum)} {audit.manifest['item']}s"
+
+
+def _upright(at: float, shade: str, dash: str, label: str = "") -> dict[str, Any]:
+    line = {"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1}
+    text = {"text": label, "textposition": "end", "xanchor": "left", "font": {"color": shade}}
+    return line | {"line": {"color": shade, "dash": dash, "width": 1.5}, "label": text}
 
 
 def violins(audit: Audit, model: str, metric: str, stratum: str = ALL_ITEMS) -> Chart:
@@ -71,17 +78,12 @@ def violins(audit: Audit, model: str, metric: str, stratum: str = ALL_ITEMS) -> 
             "hovertemplate": "%{x:.3f} (%{customdata[0]:.3f} to %{customdata[1]:.3f}), n = %{customdata[2]}<extra></extra>",
         }
     )
-    best_baseline = [
-        {
-            "type": "line",
-            "x0": at,
-            "x1": at,
-            "yref": "paper",
-            "y0": 0,
-            "y1": 1,
-            "line": {"color": GREY, "dash": "dash", "width": 1.5},
-        }
-        for at in rows[rows["baseline"]]["centre"][:1]
+    best_baseline = [_upright(at, GREY, "dash") for at in rows[rows["baseline"]]["centre"][:1]]
+    human = (
+        select(audit.tables["raters"], metric=metric)["median"] if "raters" in audit.tables else []
+    )
+    lines = best_baseline + [
+        _upright(at, GREEN, "dot", "raters") for at in human if stratum == ALL_ITEMS
     ]
     names = [
         f"{as_text(audit.label(r.explainer))}  <b>{r.centre:.3f}</b>" for r in rows.itertuples()
@@ -100,7 +102,7 @@ def violins(audit: Audit, model: str, metric: str, stratum: str = ALL_ITEMS) -> 
             "zeroline": False,
             "showgrid": False,
         },
-        shapes=best_baseline,
+        shapes=lines,
         showlegend=False,
     )
 
@@ -179,7 +181,7 @@ def faithfulness_plot(audit: Audit) -> Chart:
             "marker": {
                 "color": colour(row.explainer),
                 "size": 12,
-                "symbol": _SYMBOLS[audit.models.index(row.model) % len(_SYMBOLS)],
+                "symbol": MODEL_SYMBOLS[audit.models.index(row.model) % len(MODEL_SYMBOLS)],
             },
         }
         for row in table.itertuples()

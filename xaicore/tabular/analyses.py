@@ -10,14 +10,13 @@ import pandas as pd
 from xaicore.audit.result import Floats
 from xaicore.audit.statistics import Estimate, estimate, one_of_each_group, shuffle_test
 from xaicore.tabular.dataset import Indices, Matrix
-from xaicore.tabular.distances import EPSILON, METRICS, distances, distances_of_many
+from xaicore.tabular.distances import DISTANCES, EPSILON, METRICS, distances, distances_of_many
 
 Attributions = Mapping[tuple[str, str], Matrix]
 """By (model, explainer), each (n, d)."""
 
 NEAR_ZERO = 0.01
 SHUFFLED_ROWS = 150
-DISTANCES = {name: metric for name, metric in METRICS.items() if metric.metric.primary}
 _COSINE = {"cosine": METRICS["cosine"]}
 _ESTIMATE = ["ci_low", "ci_high", "n"]
 

@@ -162,6 +162,7 @@ METRICS = {
         needs_signs=True,
     ),
 }
+DISTANCES = {name: metric for name, metric in METRICS.items() if metric.metric.primary}
 
 
 def custom_metric(

@@ -46,7 +46,7 @@ def _irrelevant(audit: Audit) -> Iterator[Finding]:
     zero = zero[(zero["share"] >= IRRELEVANT_SHARE) & (zero["n"] >= FEWEST_FOR_VERDICT)]
     for suspect in zero.itertuples():
         rated = f"which the {audit.manifest['reference']} put at 0 on {suspect.share:.0%} of rows"
-        link = ("irrelevant_features", {"feature": suspect.feature})
+        link = ("irrelevant_features", {"suspect": suspect.feature})
         effects = audit.tables.get("permutation")
         effects = None if effects is None else select(effects, feature=suspect.feature)
         if effects is not None and len(effects):
@@ -141,7 +141,12 @@ def table_findings(audit: Audit) -> Iterator[Finding]:
         text = "No row is rated yet, so agreement with people can't be measured."
         advice = "Rate rows in the browser, or fill in the template."
         yield Finding(
-            "unrated", "unknown", text, page="your_data", query={"task": "rate"}, advice=advice
+            "unrated",
+            "unknown",
+            text,
+            page="your_data",
+            query={"half": "tables", "task": "rate"},
+            advice=advice,
         )
     else:
         flipped = list(_flipped(audit))

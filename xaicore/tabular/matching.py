@@ -68,10 +68,10 @@ class Sheet:
         return pd.Index(ids)
 
     def by_rater(self, column: str | None) -> list["Sheet"]:
-        if not column:
+        if (own := self.find(column)) is None:
             return [self]
-        raters = as_words(self.column(column, "the rater")).map(name_key)
-        without = self.frame.drop(columns=self.find(column))
+        raters = as_words(self.frame[own]).map(name_key)
+        without = self.frame.drop(columns=own)
         return [replace(self, frame=rows) for _, rows in without.groupby(raters, sort=False)]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from xaicore.audit.result import Audit, select
 from xaicore.audit.statistics import estimate
 from xaicore.tabular.dataset import UNKNOWN_LABEL, Indices, Matrix, TableData, row_keys
 
@@ -107,3 +108,29 @@ def quality(
         ),
         pd.DataFrame(confusion, columns=["model", "part", "true", "predicted", "rows"]),
     )
+
+
+def _mistakes(confusion: pd.DataFrame) -> str:
+    """For two classes: how often the rarer one is missed, and how often it is a false alarm."""
+    totals = confusion.groupby("true")["rows"].sum()
+    if len(totals) != 2:
+        return ""
+    rare = totals.idxmin()
+    wrong = confusion[confusion["true"] != confusion["predicted"]].set_index("true")["rows"]
+    return f", missing {wrong[rare]:,} of {totals[rare]:,} {rare} rows with {wrong.drop(rare).sum():,} false alarms"
+
+
+def summary_sentence(audit: Audit) -> str:
+    rated = np.count_nonzero(~np.isnan(audit.arrays["ratings"]).all(axis=1))
+    features = audit.arrays["ratings"].shape[1]
+    sentences = [
+        f"{len(audit.items):,} rows of {features} features are audited, {rated:,} of them rated."
+    ]
+    for row in (
+        select(audit.tables["quality"], part=AUDITED).itertuples()
+        if "quality" in audit.tables
+        else ()
+    ):
+        mistakes = _mistakes(select(audit.tables["confusion"], model=row.model, part=AUDITED))
+        sentences.append(f"{row.model} gets {row.accuracy:.1%} right{mistakes}.")
+    return " ".join(sentences)

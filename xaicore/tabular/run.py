@@ -246,3 +246,15 @@ def audit_table(
     return cached_audit(
         digest(table.name, table.digest, table.notes, identities, settings), compute
     )
+
+
+def what_if(
+    model: TableModel, data: TableData, position: int, values: Floats, *, explainers: Sequence[str]
+) -> tuple[Floats, dict[str, Floats]]:
+    """Class probabilities and attributions of an audited row with other `values` (d,)."""
+    [(_, member)] = model.parts(data.x[[position]])
+    row = values[None]
+    attributions = {
+        name: explain(member, name, row, data, cache=False).values[0] for name in explainers
+    }
+    return member.predict(row)[0], attributions

@@ -2,13 +2,16 @@
 
 import logging
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import streamlit as st
 
+from xaicore.cache import digest
 from xaicore.errors import XaicoreError, explain_failure
+from xaicore.progress import Progress
 from xaicore.ui.widgets import plain
 from xaicore.ui.workspace import workspace
 
@@ -16,6 +19,7 @@ Result = TypeVar("Result")
 
 KEPT_FINISHED = 24
 _jobs: OrderedDict[tuple[str, str], "Job[Any]"] = OrderedDict()
+_partial_results: weakref.WeakSet[Any] = weakref.WeakSet()
 _lock = threading.Lock()
 
 
@@ -36,6 +40,7 @@ class Job(Generic[Result]):
 
     def publish(self, partial: Result) -> None:
         """Let pages show a partial result while the work goes on."""
+        _partial_results.add(partial)
         self.result = partial
 
     @property
@@ -53,6 +58,11 @@ class Job(Generic[Result]):
             self.result, self.error = None, cause
         finally:
             self.finished.set()
+
+
+def is_partial(result: object) -> bool:
+    """Whether a result was published on the way to the final one."""
+    return result in _partial_results
 
 
 def find_job(key: str) -> Job[Any] | None:
@@ -100,3 +110,17 @@ def watch(job: Job[Result]) -> Result | None:
 
         progress()
     return shown
+
+
+def offer_download(
+    label: str, fetch: Callable[[Progress], object], *, primary: bool = False
+) -> None:
+    """A button that starts a download and shows its progress; the page reruns when it is in."""
+    key = f"download-{digest(label)[:12]}"
+    kind: Literal["primary", "secondary"] = "primary" if primary else "secondary"
+    if find_job(key) or st.button(label, icon=":material/download:", key=key, type=kind):
+        job = start_job(key, lambda job: fetch(job.progress))
+        watch(job)
+        if job.done and not job.error:
+            forget_jobs(key)
+            st.rerun()

@@ -22,6 +22,8 @@ from xaicore.locations import workspace_dir
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 PARTS = ("tables", "table-models", "images", "image-models", "audits")
+OWN = "own:"
+"""Marks the id of something in the workspace, apart from the built-in names."""
 
 
 def is_shared() -> bool:
@@ -95,3 +97,7 @@ def delete(entry: Path) -> None:
         shutil.rmtree(entry)
     else:
         entry.unlink(missing_ok=True)
+
+
+def lasts_one_visit() -> bool:
+    return is_shared() and not st.user.get("sub")

@@ -1,0 +1,125 @@
+"""The report: one HTML file that opens offline and prints well."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+import numpy as np
+import pandas as pd
+from plotly.offline import get_plotlyjs
+
+from xaicore.audit import statistics
+from xaicore.audit.findings import verdict
+from xaicore.audit.result import SEVERITY_LABELS, Audit
+from xaicore.audit.summaries import headline_table, ranked
+from xaicore.charts import agreement
+from xaicore.charts.theme import Chart
+
+WORST_ROWS = 3
+MOST_EVIDENCE_ROWS = 60
+_WIDTH = 700  # fits both A4 and Letter, so that charts print as they are drawn
+
+
+def _table_parts(audit: Audit) -> tuple[list[Chart], list[Chart]]:
+    """Charts of a tabular audit, and the best explanation's worst rows."""
+    from xaicore.charts import table_features
+    from xaicore.tabular.analyses import NEAR_ZERO
+    from xaicore.tabular.scoring import attributions_of, schema_of
+
+    charts = [
+        table_features.permutation_bars(audit, m)
+        for m in audit.models
+        if "permutation" in audit.tables
+    ]
+    if not audit.series:
+        return charts, []
+    suspects = audit.tables["near_zero"]
+    most_irrelevant = suspects[suspects["feature"] == suspects["feature"].iloc[0]]
+    clashing_first = (
+        audit.tables["correlations"].groupby("feature")["r"].median().sort_values().index
+    )
+    features = [name for name in schema_of(audit).names if name in clashing_first[:20]]
+    charts += [
+        table_features.correlation_heatmap(audit, features),
+        table_features.near_zero_bars(audit, most_irrelevant, NEAR_ZERO),
+    ]
+    best = ranked(audit, audit.main_metric).query("not baseline").iloc[0]
+    pair = (best["model"], best["explainer"])
+    worst = pd.Series(audit.series[*pair, audit.main_metric]).nlargest(WORST_ROWS).index
+    values = attributions_of(audit)[pair]
+    return charts, [table_features.row_comparison(audit, at, {pair: values[at]}) for at in worst]
+
+
+def _drawn(chart: Chart, name: str) -> str:
+    figure = chart.on_paper().update_layout(width=_WIDTH, font_size=11)
+    return str(
+        figure.to_html(
+            full_html=False, include_plotlyjs=False, div_id=name, config={"displayModeBar": False}
+        )
+    )
+
+
+def _html_table(table: pd.DataFrame) -> str:
+    def number(value: float) -> str:
+        return (
+            f"{value:.3f}"
+            if abs(value) >= 0.001 or np.isclose(value, 0, atol=0)
+            else f"{value:.1e}"
+        )
+
+    with pd.option_context("display.max_colwidth", None):
+        return str(table.to_html(index=False, na_rep="–", border=0, float_format=number))
+
+
+def _evidence(audit: Audit) -> dict[str, tuple[str, int]]:
+    """The tables that findings point to, cut to the main metric, with how many rows are left out."""
+    tables = {}
+    for name in dict.fromkeys([*(f.table for f in audit.findings), "quality", "methods"]):
+        if len(table := audit.tables.get(name, pd.DataFrame())):
+            rows = table
+            if "metric" in rows and (rows["metric"] == audit.main_metric).any():
+                rows = rows[rows["metric"] == audit.main_metric].drop(columns="metric")
+            for column, ascending in (("stratum", True), ("r", True), ("changed", False)):
+                if column in rows and rows[column].dtype != bool:
+                    rows = rows.sort_values(column, ascending=ascending, kind="stable")
+            rows = rows[:MOST_EVIDENCE_ROWS]
+            tables[name] = (_html_table(rows), len(table) - len(rows))
+    return tables
+
+
+def report_html(audit: Audit) -> str:
+    """Findings, charts, worst cases, method and provenance, with no outside resource."""
+    primary = [name for name, metric in audit.metrics.items() if metric.primary]
+    scored = set(zip(audit.summary["model"], audit.summary["metric"], strict=True))
+    charts = [
+        agreement.violins(audit, m, name)
+        for name in primary
+        for m in audit.models
+        if (m, name) in scored and len(audit.items) > 1
+    ]
+    if "diagnosis" in audit.tables and audit.series:
+        charts.append(agreement.faithfulness_plot(audit))
+    worst_charts: list[Chart] = []
+    pictures: list[tuple[str, bytes]] = []
+    if audit.manifest["kind"] == "tabular":
+        more, worst_charts = _table_parts(audit)
+    else:
+        from xaicore.charts import leaves
+
+        more, pictures = leaves.report_charts(audit), leaves.worst_cases(audit)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
+    )
+    return environment.get_template("report.html").render(
+        audit=audit,
+        manifest=audit.manifest,
+        verdict=verdict(audit),
+        severities=SEVERITY_LABELS,
+        statistics=statistics,
+        scores=_html_table(headline_table(audit)) if audit.series else "",
+        charts=[_drawn(chart, f"chart-{n}") for n, chart in enumerate((*charts, *more))],
+        worst_charts=[_drawn(chart, f"case-{n}") for n, chart in enumerate(worst_charts)],
+        pictures=[(caption, base64.b64encode(png).decode()) for caption, png in pictures],
+        evidence=_evidence(audit),
+        plotly=get_plotlyjs(),
+    )
