@@ -98,7 +98,7 @@ def _grown(region: Region, radius: int) -> Region:
 
 
 def _moved(region: Region, welcome: NDArray[np.generic], rng: np.random.Generator) -> Region:
-    """`region` after one of the cyclic shifts under which it covers the highest sum of `welcome`."""
+    """`region` after one of the cyclic shifts that cover the highest sum of `welcome`."""
     spectrum = np.fft.rfft2(welcome) * np.fft.rfft2(region).conj()
     landed = np.fft.irfft2(spectrum, region.shape).round()
     shift = rng.choice(np.argwhere(landed == landed.max()))

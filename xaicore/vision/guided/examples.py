@@ -10,56 +10,23 @@ from torch.nn import functional
 
 from xaicore import cache
 from xaicore.progress import Progress
-from xaicore.vision.dataset import LeafItem, LeafSet
 from xaicore.vision.feature_store import FeatureStore
-from xaicore.vision.guided.views import View, altered
+from xaicore.vision.guided.views import Photos
 from xaicore.vision.models.heads import Backbone
 from xaicore.vision.models.map_head import MapHead
-from xaicore.vision.models.model import Frames, frame_mask, resize_and_crop
+from xaicore.vision.models.model import Frames
 
 COMPONENTS = (64, 128, 256, 384)
 """Principal components kept of each stage: a fifth of the features, four fifths of the variance."""
-EXAMPLES = 4000
-MOST_VIEWS = 8
 _COMPONENT_PHOTOS = 64
 _COMPONENT_POSITIONS = 250  # of each stage of each view
 _CHUNK = 16
 
 
-def views_a_photo(photos: int) -> int:
-    """The photo itself and enough altered views to make about `EXAMPLES`; always at least one."""
-    return int(np.clip(round(EXAMPLES / photos), 2, MOST_VIEWS))
-
-
-def _views(
-    leaves: LeafSet, items: Sequence[LeafItem], position: int, count: int, side: int
-) -> list[View]:
-    """The photo at `position`, then altered views. The same for every seed, so the cache serves."""
-    framing = resize_and_crop((side, side))
-
-    def view_of(item: LeafItem) -> View:
-        mask = leaves.mask(item)
-        regions = (mask.lesion, mask.leaf) if mask else (None, None)
-        lesion, leaf = (None if r is None else frame_mask(framing, r) for r in regions)
-        return View(framing(leaves.photo(item), True), lesion, leaf)
-
-    rng = np.random.default_rng(position)
-    original = view_of(items[position])
-    donors = [
-        original if original.leaf is None else view_of(items[donor])
-        for donor in rng.integers(len(items), size=count - 1)
-    ]
-    return [original, *(altered(original, donor, rng) for donor in donors)]
-
-
-def untrained_head(
-    backbone: Backbone, leaves: LeafSet, items: Sequence[LeafItem], diseased: Sequence[bool]
-) -> MapHead:
+def untrained_head(backbone: Backbone, photos: Photos, diseased: Sequence[bool]) -> MapHead:
     """A head whose fixed first layer gives each stage's principal components on these photos."""
-    positions = np.unique(np.linspace(0, len(items) - 1, _COMPONENT_PHOTOS).astype(int))
-    frames = np.stack(
-        [v.frame for n in positions for v in _views(leaves, items, n, 2, backbone.side)]
-    )
+    positions = np.unique(np.linspace(0, len(photos.items) - 1, _COMPONENT_PHOTOS).astype(int))
+    frames = np.stack([view.frame for n in positions for view in photos.views(n)[:2]])
     key = cache.digest("stage-components", 1, backbone.digest, COMPONENTS, frames)
     found = cache.cached_arrays(key, partial(_components, backbone, frames))
     kept, widths = zip(*(found[f"{stage}.weight"].shape[:2] for stage in range(4)), strict=True)
@@ -89,18 +56,13 @@ def _components(backbone: Backbone, frames: Frames) -> cache.Arrays:
 
 
 def store_examples(
-    store: FeatureStore,
-    backbone: Backbone,
-    head: MapHead,
-    leaves: LeafSet,
-    items: Sequence[LeafItem],
-    progress: Progress,
+    store: FeatureStore, backbone: Backbone, head: MapHead, photos: Photos, progress: Progress
 ) -> None:
     """Add each photo's views in turn: four reduced stages, the frame and the lesion's share.
 
     Features are cached as they come, so a second run, or a killed one, skips the backbone.
     """
-    count = views_a_photo(len(items))
+    items = photos.items
     reduction = cache.digest(*(values.cpu().numpy() for values in head.reduce.parameters()))
 
     def extract(frames: Frames) -> cache.Arrays:
@@ -111,7 +73,7 @@ def store_examples(
     for start in range(0, len(items), _CHUNK):
         progress(start / len(items), "Extracting features")
         chunk = range(start, min(start + _CHUNK, len(items)))
-        views = [view for n in chunk for view in _views(leaves, items, n, count, backbone.side)]
+        views = [view for n in chunk for view in photos.views(n)]
         frames = np.stack([view.frame for view in views])
         key = cache.digest("reduced-stages", 1, backbone.digest, reduction, frames)
         stages = cache.cached_arrays(key, partial(extract, frames)).values()

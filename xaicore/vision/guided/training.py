@@ -7,7 +7,8 @@ from xaicore.errors import InputError
 from xaicore.progress import Progress, part, silent
 from xaicore.vision.dataset import LeafSet, diseased_classes
 from xaicore.vision.feature_store import feature_store
-from xaicore.vision.guided.examples import store_examples, untrained_head, views_a_photo
+from xaicore.vision.guided.examples import store_examples, untrained_head
+from xaicore.vision.guided.views import Photos
 from xaicore.vision.guided.worker import BATCH, Task, fit_in_worker
 from xaicore.vision.models.heads import Classifier
 from xaicore.vision.models.record import classes_of, finished_head
@@ -20,6 +21,7 @@ MOST_EPOCHS, FEWEST_EPOCHS = 12, 1
 def train_guided_head(
     leaves: LeafSet,
     *,
+    swap_backgrounds: bool = True,
     steps: int | None = None,
     title: str | None = None,
     notice: str | None = None,
@@ -30,23 +32,26 @@ def train_guided_head(
 ) -> bytes:
     """The bytes of a head file, trained on the photos that aren't held out and on their masks.
 
-    Photos without a mask teach their diagnosis only. `steps`, of 16 examples each, defaults to
-    what suits the size of the set.
+    Photos without a mask teach their diagnosis only. `swap_backgrounds` also shows outlined leaves
+    on other backgrounds. `steps`, of 16 examples each, defaults to what suits the set's size.
     """
     items = labelled_training_items(leaves)
     classes = classes_of(items)
     healthy = class_without_lesions(leaves)
     backbone = backbone_for(leaves, device=device, download=download)
-    views = views_a_photo(len(items))
+    # New backgrounds under only some of the classes would be a shortcut of our own making.
+    swap = swap_backgrounds and classes_of([item for item in items if item.has_mask]) == classes
+    photos = Photos(leaves, items, backbone.side, swap)
+    views = photos.views_each
     labels = [classes.index(str(item.label)) for item in items for _ in range(views)]
     epoch = math.ceil(len(labels) / BATCH)
     steps = steps or max(min(STEPS, MOST_EPOCHS * epoch), FEWEST_EPOCHS * epoch)
 
     def train() -> bytes:
         progress(0, "Finding the features' principal components")
-        head = untrained_head(backbone, leaves, items, [name != healthy for name in classes])
+        head = untrained_head(backbone, photos, [name != healthy for name in classes])
         with feature_store() as store:
-            store_examples(store, backbone, head, leaves, items, part(progress, 0.02, 0.55))
+            store_examples(store, backbone, head, photos, part(progress, 0.02, 0.55))
             task = Task(labels, steps, seed, str(backbone.device))
             fit_in_worker(head, store, task, part(progress, 0.55, 0.95))
         return finished_head(
@@ -60,8 +65,8 @@ def train_guided_head(
             progress=part(progress, 0.95, 1),
         )
 
-    settings = leaves.name, title, notice, steps, seed
-    key = cache.digest("guided-head", 1, leaves.digest, backbone.digest, settings)
+    settings = leaves.name, title, notice, swap, steps, seed
+    key = cache.digest("guided-head", 2, leaves.digest, backbone.digest, settings)
     return cache.cached_bytes(key, train)
 
 

@@ -1,21 +1,58 @@
 """Altered copies of a training photo that keep its diagnosis and lose its background."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Frame = NDArray[np.uint8]
+from xaicore.vision.dataset import LeafItem, LeafSet
+from xaicore.vision.models.model import Frames, frame_mask, resize_and_crop
+
+EXAMPLES = 4000
+MOST_VIEWS = 8
 
 
 @dataclass(frozen=True)
 class View:
     """A square frame (s, s, 3) with its lesion and leaf masks (s, s), where they are known."""
 
-    frame: Frame
+    frame: Frames
     lesion: NDArray[np.bool_] | None
     leaf: NDArray[np.bool_] | None
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Training photos as frames of `side`, each with its altered views."""
+
+    leaves: LeafSet
+    items: Sequence[LeafItem]
+    side: int
+    swap_backgrounds: bool
+
+    @property
+    def views_each(self) -> int:
+        """Enough to make about `EXAMPLES`, and always the photo itself and one altered view."""
+        return int(np.clip(round(EXAMPLES / len(self.items)), 2, MOST_VIEWS))
+
+    def views(self, position: int) -> list[View]:
+        """The photo, then its altered views. The same under every seed, so the cache serves."""
+        rng = np.random.default_rng(position)
+        original = self._original(position)
+        donors = [
+            original if original.leaf is None else self._original(donor)
+            for donor in rng.integers(len(self.items), size=self.views_each - 1)
+        ]
+        return [original, *(altered(original, donor, rng) for donor in donors)]
+
+    def _original(self, position: int) -> View:
+        item, framing = self.items[position], resize_and_crop((self.side, self.side))
+        mask = self.leaves.mask(item)
+        regions = mask and mask.lesion, mask.leaf if mask and self.swap_backgrounds else None
+        lesion, leaf = (None if r is None else frame_mask(framing, r) for r in regions)
+        return View(framing(self.leaves.photo(item), True), lesion, leaf)
 
 
 def altered(view: View, donor: View, rng: np.random.Generator) -> View:
