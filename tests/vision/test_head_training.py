@@ -11,6 +11,7 @@ from xaicore.vision.dataset import training_items
 from xaicore.vision.demo import draw_leaf
 from xaicore.vision.explainers import explain, upsample
 from xaicore.vision.feature_store import feature_store
+from xaicore.vision.guided import improve_images
 from xaicore.vision.guided.training import class_without_lesions, train_guided_head
 from xaicore.vision.guided.views import View, altered
 from xaicore.vision.guided.worker import guided_loss
@@ -18,6 +19,9 @@ from xaicore.vision.models import describe
 from xaicore.vision.models.heads import load_head, resnet_backbone
 from xaicore.vision.models.map_head import MapHead
 from xaicore.vision.training import train_head
+
+
+STEPS = 120
 
 
 def held_out(leaves, model):
@@ -131,7 +135,7 @@ def partly_masked():
 
 @pytest.fixture(scope="module")
 def guided(partly_masked):
-    return load_head(train_guided_head(partly_masked, steps=120), name="guided")
+    return load_head(train_guided_head(partly_masked, steps=STEPS), name="guided")
 
 
 def test_a_guided_head_finds_held_out_lesions_and_records_whose_masks_it_saw(partly_masked, guided):
@@ -158,3 +162,23 @@ def test_the_guided_decision_flows_through_the_map_that_gradcam_shows(partly_mas
     with layer.register_forward_hook(lambda _, x, maps: maps * 0):
         blind = guided.predict(frames)
     assert (blind == blind[0]).all() and guided.classes[blind[0].argmax()] == "Healthy"
+
+
+def test_improving_compares_twins_on_held_out_photos_and_hands_over_the_head(partly_masked, guided):
+    audit = improve_images(partly_masked, steps=STEPS)
+    assert audit.models == ["drawn", "drawn-guided"]
+    assert list(audit.items.index) == [item.id for item in partly_masked.items if item.held_out]
+    assert (
+        load_head(audit.attachments["drawn-guided.safetensors"], name="x").digest == guided.digest
+    )
+    table = audit.tables["improvement"].set_index("measure")
+    means = audit.summary.query("explainer == 'gradcam' and metric == 'iou'").set_index("model")
+    before, after = means.loc[audit.models, "mean"]
+    assert list(table.loc["IoU", ["before", "after", "gain"]]) == pytest.approx(
+        [before, after, after - before]
+    )
+    assert table.loc["Accuracy", "after"] == guided.accuracy
+    background = table.loc["Heat on background"]
+    assert background["gain"] == pytest.approx(background["before"] - background["after"])
+    (finding,) = (finding for finding in audit.findings if finding.rule == "improvement")
+    assert finding.severity == "unknown" and "too few" in finding.text

@@ -39,10 +39,10 @@ def _components(backbone: Backbone, frames: Frames) -> cache.Arrays:
     generator = torch.Generator().manual_seed(0)
     samples: list[list[Tensor]] = [[] for _ in COMPONENTS]
     for stages in backbone.run(frames):
-        for sample, stage in zip(samples, stages, strict=True):
-            rows = stage.permute(0, 2, 3, 1).flatten(0, 2).cpu()
+        for sample, values in zip(samples, stages, strict=True):
+            rows = values.permute(0, 2, 3, 1).flatten(0, 2).cpu()
             order = torch.randperm(len(rows), generator=generator)
-            sample.append(rows[order[: _COMPONENT_POSITIONS * len(stage)]])
+            sample.append(rows[order[: _COMPONENT_POSITIONS * len(values)]])
     found = {}
     for stage, (sample, most) in enumerate(zip(samples, COMPONENTS, strict=True)):
         rows = torch.cat(sample)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from xaicore.vision.run import ModelSource, audit_images
 
 EXPLAINERS = ("gradcam", "hirescam")
 IOU, ACCURACY = "IoU", "Accuracy"
+_EVIDENCE: dict[str, Any] = {"table": "improvement", "page": "improve", "query": {"half": "leaves"}}
 
 
 def improve_images(
@@ -103,7 +105,7 @@ def compare_heads(
     return extended(
         audit,
         tables={"improvement": table, "changes": changes},
-        findings=_findings(table, audit.models),
+        findings=[_finding(table, audit.models)],
     )
 
 
@@ -127,11 +129,11 @@ def _measures(audit: Audit, model: str) -> Iterator[tuple[str, int, Floats]]:
     yield "Diagnosis changes with an equal area hidden", -1, under("lesions-control", "changed")
 
 
-def _findings(table: pd.DataFrame, models: Sequence[str]) -> list[Finding]:
+def _finding(table: pd.DataFrame, models: Sequence[str]) -> Finding:
     rows = {row.measure: row for row in table.itertuples()}
     if IOU not in rows:
         text = "No held-out photo has a lesion in its mask, so agreement can't be compared."
-        return [Finding("improvement", "unknown", text, table="improvement", page="improve")]
+        return Finding("improvement", "unknown", text, **_EVIDENCE)
     iou = rows[IOU]
     gain = Estimate(iou.gain, iou.ci_low, iou.ci_high, iou.photos)
     text = (
@@ -149,7 +151,4 @@ def _findings(table: pd.DataFrame, models: Sequence[str]) -> list[Finding]:
             f"a change of {change.text('+.1%')}."
         )
         severity = "alarm" if right.ci_high < 0 else severity
-    evidence = {"table": "improvement", "page": "improve"}
-    return [
-        Finding("improvement", severity, text, *gain.figures, **evidence, query={"half": "leaves"})
-    ]
+    return Finding("improvement", severity, text, *gain.figures, **_EVIDENCE)

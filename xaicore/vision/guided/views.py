@@ -50,7 +50,9 @@ class Photos:
     def _original(self, position: int) -> View:
         item, framing = self.items[position], resize_and_crop((self.side, self.side))
         mask = self.leaves.mask(item)
-        regions = mask and mask.lesion, mask.leaf if mask and self.swap_backgrounds else None
+        regions = (
+            (mask.lesion, mask.leaf if self.swap_backgrounds else None) if mask else (None, None)
+        )
         lesion, leaf = (None if r is None else frame_mask(framing, r) for r in regions)
         return View(framing(self.leaves.photo(item), True), lesion, leaf)
 

@@ -58,7 +58,7 @@ def guided_loss(
     pixelwise = functional.binary_cross_entropy_with_logits(where, lesions, reduction="none")
     heat = where.sigmoid()
     dice = 1 - (2 * (heat * lesions).sum(pixels) + 1) / (heat.sum(pixels) + area + 1)
-    weights = functional.adaptive_avg_pool2d(lesions, which.shape[2:])
+    weights = functional.avg_pool2d(lesions, where.shape[2] // which.shape[2])
     truth = is_disease[..., None, None].float().expand_as(which)
     naming = functional.cross_entropy(which, truth, reduction="none", label_smoothing=0.05)
     named = (naming[:, None] * weights).sum(pixels) / weights.sum(pixels).clamp_min(1e-6)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -163,6 +164,9 @@ def load_head(
         shared = backbone.state_dict() if card.needs_backbone else {}
         classifier.load_state_dict(shared | weights, assign=True)
         network = Network(classifier, where, (backbone.side,) * 2)
+        trial = network.probabilities(np.zeros((1, *network.size, 3), np.uint8))
+        if trial.shape[1] != len(card.classes) or not np.isfinite(trial).all():
+            raise ValueError("no probability for each class")
     except (SafetensorError, KeyError, TypeError, ValueError, IndexError, RuntimeError) as error:
         raise not_a_head(card.id, "its weights don't match its description") from error
     layers = (*STAGES, MAP_LAYER) if description["map"] else STAGES
