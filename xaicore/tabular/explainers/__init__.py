@@ -24,6 +24,7 @@ __all__ = [
     "custom_explainer",
     "default_explainers",
     "explain",
+    "look_up",
 ]
 
 ENGINES = ("fast", "library")
@@ -96,7 +97,7 @@ def explain(
     `seed` picks the background, and `draw` reseeds only the sampling. A row's result doesn't
     depend on the other rows. Raises NotApplicable, saying why, if the model doesn't allow it.
     """
-    chosen = _look_up(explainer, engine)
+    chosen = look_up(explainer, engine)
     rows = np.ascontiguousarray(rows, np.float64)
     width = len(data.schema.names)
     if rows.ndim != 2 or rows.shape[1] != width:
@@ -140,7 +141,7 @@ def explain(
     return Attribution(result["values"], engine, exact, error, _mean(np.abs(result["gap"])))
 
 
-def _look_up(explainer: str | Explainer, engine: str) -> Explainer:
+def look_up(explainer: str | Explainer, engine: str) -> Explainer:
     if engine not in ENGINES:
         raise InputError(f"There is no engine {engine!r}. Choose {' or '.join(ENGINES)}.")
     if isinstance(explainer, Explainer):

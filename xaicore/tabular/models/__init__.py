@@ -13,6 +13,7 @@ from xaicore.tabular.models.base import TableModel
 __all__ = [
     "BUILT_IN",
     "MODEL_SUFFIXES",
+    "PAPER_SEED",
     "PICKLE_SUFFIXES",
     "TableModel",
     "load_model",
@@ -25,7 +26,7 @@ BUILT_IN = ("forest", "mlp")
 MODEL_SUFFIXES = (".safetensors", ".skops", ".onnx", ".json", ".ubj", ".txt")
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 PAPER_SEED = 123  # seed 0 trains with the seed of the SancScreen paper
-_TRAINING_VERSION = 2
+_TRAINING_VERSION = 3
 
 
 def train_model(

@@ -14,6 +14,7 @@ from xaicore.tabular.batching import slices
 from xaicore.tabular.dataset import Indices, TableData
 from xaicore.tabular.models.encoding import fit_encoding
 from xaicore.tabular.models.network import Network, layers
+from xaicore.tabular.models.splitting import split_off
 
 Floats = NDArray[np.float32]
 
@@ -23,13 +24,14 @@ BATCH_ROWS = 100
 MOST_BATCHES = 200  # an epoch of a very large table is a sample of it
 MOST_EPOCHS = 1000
 PATIENCE = 50
-VALIDATION_SHARE = 0.2
 
 
-def untrained(data: TableData, *, standardise: bool, seed: int) -> Network:
+def untrained(data: TableData, *, standardise: bool, seed: int, smooth: bool = False) -> Network:
     encoding = fit_encoding(data, standardise=standardise)
     outputs = 1 if len(data.classes) == 2 else len(data.classes)
-    body = layers([len(encoding.owner), *HIDDEN, outputs], torch.Generator().manual_seed(seed))
+    body = layers(
+        [len(encoding.owner), *HIDDEN, outputs], torch.Generator().manual_seed(seed), smooth=smooth
+    )
     return Network("mlp", body, encoding)
 
 
@@ -55,14 +57,6 @@ def fit_mlp(data: TableData, *, seed: int, progress: Progress) -> Network:
             break
     vector_to_parameters(torch.from_numpy(best), network.body.parameters())
     return network
-
-
-def split_off(labels: Indices, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    """Training and validation rows, with each class in its own proportion."""
-    classes = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
-    validation = np.concatenate([rows[: int(len(rows) * VALIDATION_SHARE)] for rows in classes])
-    training = np.setdiff1d(np.arange(len(labels)), validation)
-    return training, validation if len(validation) else training
 
 
 class Trainer:

@@ -47,7 +47,8 @@ class Network(TableModel):
         if self.encoding is None:
             return super().arrays()
         weights = {key: tensor.cpu().numpy() for key, tensor in self.body.state_dict().items()}
-        return self.encoding._asdict() | weights
+        smooth = np.array(any(isinstance(layer, nn.SiLU) for layer in self.body.children()))
+        return self.encoding._asdict() | weights | {"smooth": smooth}
 
     @classmethod
     def from_arrays(cls, name: str, arrays: Arrays, data: TableData) -> "Network":
@@ -59,7 +60,9 @@ class Network(TableModel):
             raise ValueError("its inputs don't fit the table's columns")
         weights = {key: torch.tensor(array) for key, array in arrays.items() if "." in key}
         widths = [len(weights[f"{layer}.bias"]) for layer in range(0, len(weights), 2)]
-        body = layers([len(encoding.owner), *widths], torch.Generator())
+        body = layers(
+            [len(encoding.owner), *widths], torch.Generator(), smooth=bool(arrays["smooth"])
+        )
         body.load_state_dict(weights)
         return cls(name, body.requires_grad_(False), encoding)
 
@@ -106,14 +109,14 @@ class Network(TableModel):
         return network
 
 
-def layers(widths: Sequence[int], generator: torch.Generator) -> nn.Sequential:
-    """ReLU layers with torch's default initial weights, drawn without its global state."""
+def layers(widths: Sequence[int], generator: torch.Generator, *, smooth: bool) -> nn.Sequential:
+    """ReLU layers, or SiLU if `smooth`, with torch's usual initial weights from `generator`."""
     stack: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         linear = nn.Linear(inputs, outputs)
         for tensor in linear.parameters():
             nn.init.uniform_(tensor, -(inputs**-0.5), inputs**-0.5, generator=generator)
-        stack += [linear, nn.ReLU()]
+        stack += [linear, nn.SiLU() if smooth else nn.ReLU()]
     return nn.Sequential(*stack[:-1])
 
 

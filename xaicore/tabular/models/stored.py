@@ -1,6 +1,7 @@
 """xaicore's own model file: arrays in safetensors, with the table they were trained for."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,13 @@ def _table(schema: Schema, classes: tuple[str, ...]) -> dict[str, Any]:
 
 
 def to_bytes(model: TableModel, data: TableData) -> bytes:
-    header = {"format": FORMAT, "name": model.name, **_table(data.schema, data.classes)}
+    header = {"format": FORMAT, **_table(data.schema, data.classes)}
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
     return safetensors.numpy.save({_HEADER: text, **model.arrays()})
 
 
 def from_bytes(payload: bytes, data: TableData, source: str) -> TableModel:
+    """The model is named after `source`, less any suffix."""
     arrays = safetensors.numpy.load(payload)
     if _HEADER not in arrays:
         raise InputError(
@@ -45,7 +47,7 @@ def from_bytes(payload: bytes, data: TableData, source: str) -> TableModel:
                 f"{source}: the model was trained on other {what} than {data.name} has. "
                 "Use it with the table it was trained on, or train it again."
             )
-    return _model(str(header["name"]), arrays, data)
+    return _model(Path(source).stem, arrays, data)
 
 
 def _model(name: str, arrays: Arrays, data: TableData) -> TableModel:
