@@ -126,7 +126,7 @@ def iou_by(audit: Audit, model: str, explainer: str, factor: str) -> Chart:
     table = iou_levels(audit, model, factor)
     rows = select(table, explainer=explainer)
     floors = table[table["explainer"].map(is_baseline).astype(bool)].groupby("level")["mean"].max()
-    places = {"type": "scatter", "mode": "markers", "y": np.arange(len(rows))}
+    places = {"type": "scatter", "mode": "markers", "y": np.arange(len(rows)), "cliponaxis": False}
     traces = [
         places
         | {
@@ -153,7 +153,7 @@ def iou_by(audit: Audit, model: str, explainer: str, factor: str) -> Chart:
         table,
         note=f"{source_note(audit)}. Higher is better. In brackets: photos.",
         height=150 + 36 * max(len(rows), 4),
-        xaxis={"rangemode": "tozero"},
+        xaxis={"rangemode": "tozero", "showgrid": True},
         yaxis=category_axis(names, range=[len(rows) - 0.5, -0.5]),
     )
 

@@ -103,7 +103,7 @@ def _show_tiles(shown: Shown, model: str, explainer: str, rows: pd.DataFrame) ->
         tile = pictures.heat_overlay(frame, heat, opacity=0.45)
         score = row.status.capitalize() if pd.isna(row.iou) else f"IoU {row.iou:.3f}"
         truth = f", not {row.label}" if row.correct == 0 else ""
-        with columns[place % PER_ROW].container(gap=None):
+        with columns[place % PER_ROW].container(gap="xsmall"):
             st.image(
                 png_bytes(pictures.outlined(tile, mask.lesion) if mask else tile),
                 width="stretch",

@@ -80,6 +80,4 @@ def pick_photo(leaves: LeafSet) -> LeafItem:
     names = {key: name(key) for key in items}
     # Streamlit tells a menu's options apart by their text.
     shown = names.__getitem__ if len(set(names.values())) == len(names) else str
-    return items[
-        choose("Or a photo of the set", list(items), "photo", default=default, names=shown)
-    ]
+    return items[choose("Photo", list(items), "photo", default=default, names=shown)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 import streamlit as st
 
-from xaicore.ui.widgets import plain, show_table
+from xaicore.ui.widgets import plain
 from xaicore.vision import pictures
 from xaicore.vision.metrics import METRICS
 from xaicore.vision.photos import Pixels, png_bytes
@@ -35,14 +35,16 @@ def show_legend(top_classes: str) -> None:
 
 
 def show_scores(table: pd.DataFrame) -> None:
-    """A table whose metric columns carry their names, and their meanings as tooltips."""
-    headers = {
-        name: st.column_config.NumberColumn(
-            metric.label,
-            format="%.3f",
-            help=f"{metric.description} {metric.direction.capitalize()}.",
-        )
-        for name, metric in METRICS.items()
-        if name in table
-    }
-    show_table(table, **headers, heatmap=st.column_config.TextColumn("Heatmap", pinned=True))
+    """`FramedLeaf.score_table` with a row for each score, beside its meaning."""
+    scores = table.set_index("heatmap").T.rename_axis(columns=None)
+    metrics = [METRICS[name] for name in scores.index]
+    scores.insert(0, "Score", [f"{m.label} {'↑' if m.higher_is_better else '↓'}" for m in metrics])
+    numbers = {name: st.column_config.NumberColumn(format="%.3f") for name in table["heatmap"]}
+    st.dataframe(
+        scores.assign(Meaning=[metric.description for metric in metrics]),
+        hide_index=True,
+        height="content",
+        row_height=30,
+        placeholder="–",
+        column_config=numbers,
+    )

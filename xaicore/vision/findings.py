@@ -14,6 +14,7 @@ from xaicore.vision.scoring import NO_LESION, NO_MASK, SCORED, TOO_SMALL
 MUCH_BACKGROUND = 1 / 3
 LITTLE_BACKGROUND = 0.2
 NOTABLE_SHARE = 0.05  # of photos: the smallest effect of hiding that is worth a sentence
+TELLING_BACKGROUND = 0.25  # accuracy beyond guessing, with the leaf hidden
 COARSE_BELOW = 0.5
 MANY_EMPTY_MAPS = 0.05
 
@@ -37,21 +38,21 @@ def _background_heat(audit: Audit, model: str) -> Iterator[Finding]:
     shares = {e: s for e in audit.explainers(model) if (s := figure_in(table, explainer=e))}
     if not shares:
         return
-    # The most favourable explainer speaks, so that one poor explainer can't accuse the model.
-    explainer = min(shares, key=lambda name: shares[name].value)
-    share, blob = shares[explainer], figure_in(table, explainer="baseline-centre")
+    explainer, share = next(iter(shares.items()))
+    # The most favourable explainer decides, so that one poor explainer can't accuse the model.
+    least = min(shares.values(), key=lambda other: other.value)
+    blob = figure_in(table, explainer="baseline-centre")
     assert blob is not None
+    others = "" if least is share else f", and no explainer under {least.value:.0%}"
     text = (
         f"On leaves with lesions, {audit.pair_label(model, explainer)} puts {share.text('.0%')} of "
-        f"its heat on the background; a centre blob puts {blob.value:.0%} there."
+        f"its heat on the background{others}. A centre blob puts {blob.value:.0%} there."
     )
-    if len(shares) > 1:
-        text += " The other explainers put at least as much there."
     severity: Severity = "note"
     advice = ""
     if not _enough(share):
         severity, text = "unknown", f"Too few photos ({share.n}) to judge the background. {text}"
-    elif share.low > MUCH_BACKGROUND:
+    elif least.low > max(MUCH_BACKGROUND, blob.high):
         severity, advice = "alarm", "See whether hiding the background changes the diagnosis."
     elif share.high < LITTLE_BACKGROUND:
         severity = "good"
@@ -76,14 +77,14 @@ def _shortcut(audit: Audit, model: str) -> Iterator[Finding]:
     advice = ""
     if not _enough(alone):
         severity, lead = "unknown", "Too few photos to test for a background shortcut."
-    elif gives_away and needed:
+    elif (gives_away and needed) or tell.low > TELLING_BACKGROUND:
         severity, lead = "alarm", "A background shortcut is confirmed."
         advice = "Expect errors on new backgrounds. Vary them, or train on the masks (Improve)."
     elif gives_away:
         severity, lead = "note", "The background or the leaf's outline hints at the class."
     elif needed:
         severity = "note"
-        lead = "A blank background upsets the model, though the background alone tells it little."
+        lead = "Hiding the background hurts: a shortcut, or merely an unfamiliar picture."
     elif loss.high < 2 * NOTABLE_SHARE:
         severity, lead = "good", "No sign of a background shortcut."
     else:
@@ -167,6 +168,9 @@ def _coverage(audit: Audit) -> Iterator[Finding]:
             text += f" Not audited: {listed(f'{count:,} {reason}' for reason, count in reasons)}."
         severity: Severity = "note" if scored else "unknown"
         yield Finding("coverage", severity, text, scored, **_evidence("items", "data"))
+
+
+def _seen(audit: Audit) -> Iterator[Finding]:
     if (seen := estimate(audit.items["seen"], audit.groups)).value > 0:
         text = (
             f"{audit.items['seen'].sum():,} of {len(audit.items):,} audited photos were seen in "
@@ -186,7 +190,7 @@ def _data_quirks(audit: Audit) -> Iterator[Finding]:
     if identical + alike:
         text = (
             f"Photos that repeat another: {identical:,} identical and {alike:,} re-shot. "
-            "Each group counts once in intervals and tests, and never straddles a split."
+            "A group counts once in tests, and isn't trained on if any of it is held out."
         )
         yield Finding("duplicates", "note", text, identical + alike, **evidence)
     if len(others := counts.drop([EMPTY_MASK, *DUPLICATE_KINDS], errors="ignore")):
@@ -197,6 +201,7 @@ def _data_quirks(audit: Audit) -> Iterator[Finding]:
 
 
 def image_findings(audit: Audit) -> Iterator[Finding]:
+    yield from _seen(audit)
     for model in audit.models:
         if "hiding" in audit.tables:
             yield from _shortcut(audit, model)

@@ -91,10 +91,10 @@ class FramedLeaf:
         rows = {name: self.score(grid, threshold).scores for name, grid in maps.items()}
         if self.mask and self.status == SCORED:
             for name, grid in self.baselines().items():
-                rows[f"Baseline: {BASELINES[name].lower()}"] = self.score(grid, threshold).scores
+                rows[f"{BASELINES[name]} baseline"] = self.score(grid, threshold).scores
             for shape in dict.fromkeys(grid.shape for grid in maps.values()):
                 own = reference_iou(self.mask.lesion, shape, threshold)
-                rows[f"The mask at {shape[0]} × {shape[1]}"] = {"iou": own}
+                rows[f"Mask at {shape[0]} × {shape[1]}"] = {"iou": own}
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("heatmap")
         return table[[name for name in METRICS if name in table]].reset_index()
 
@@ -106,7 +106,7 @@ def top_classes(model: ImageModel, probabilities: Sequence[float] | Heat) -> pd.
 
 
 def diagnosis_of(top: pd.DataFrame) -> str:
-    return f"{top['class'][0]} ({top['probability'][0]:.0%})"
+    return f"{top['class'][0]} ({top['probability'][0]:.1%})"
 
 
 def panel_sheet(panels: Sequence[tuple[str, Pixels]]) -> bytes:

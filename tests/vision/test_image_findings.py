@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from benchmarks.planted_images import trial
+from xaicore.vision.demo import draw_leaf
+from xaicore.vision.given import score_heatmaps
+
+
+def findings_for(heat_of, count):
+    masks = np.stack([draw_leaf("Blight", seed=seed, size=64)[1] for seed in range(count)])
+    audit = score_heatmaps(heat_of(masks).astype(float), masks, lesion=[2], leaf=[1])
+    return {finding.rule: finding for finding in audit.findings}
+
+
+@pytest.mark.parametrize(
+    ("label", "count", "severity"), [(0, 30, "alarm"), (2, 30, "good"), (0, 6, "unknown")]
+)
+def test_background_heat_needs_enough_photos(label, count, severity):
+    finding = findings_for(lambda masks: masks == label, count)["background-heat"]
+    assert (finding.severity, finding.figure) == (severity, pytest.approx(label == 0))
+    assert finding.ci_low <= finding.figure <= finding.ci_high
+    assert (finding.table, finding.page) == ("heat", "leaf_audit")
+
+
+def test_the_average_lesion_is_not_taken_for_this_leafs():
+    average = findings_for(lambda masks: np.broadcast_to((masks == 2).mean(0), masks.shape), 30)
+    assert average["specific"].severity == "alarm"
+    assert findings_for(lambda masks: masks == 2, 30)["specific"].severity == "good"
+
+
+def test_planted_faults_are_found_and_the_control_is_quiet():
+    alarms = trial(seed=100)
+    assert "shortcut" in alarms["corner watermark"]
+    assert {"specific", "baselines"} <= alarms["random explainer"]
+    assert alarms["clean control"] == set()
