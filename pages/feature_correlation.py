@@ -37,7 +37,7 @@ with left:
     else:
         st.metric(
             "Correlation, with its 95% interval",
-            Estimate(*cell[["r", "ci_low", "ci_high", "n"]]).text(".2f"),
+            Estimate.of(cell, "r").text(".2f"),
         )
     if not cell.isna()["opposite_sign"] and audit.manifest["settings"]["signed"]:
         st.metric(

@@ -56,14 +56,23 @@ def skip_without_hub(request):
 
 
 @contextmanager
-def running_dashboard(folder: Path, **settings):
+def running_dashboard(folder: Path, *options, **settings):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     with (folder / "server.log").open("w") as log:
         process = subprocess.Popen(
-            [sys.executable, "-m", "xaicore", "serve", "--port", str(port), "--no-browser"],
+            [
+                sys.executable,
+                "-m",
+                "xaicore",
+                "serve",
+                "--port",
+                str(port),
+                "--no-browser",
+                *options,
+            ],
             env=os.environ | {"XAICORE_WORKSPACE": str(folder / "workspace")} | settings,
             cwd=folder,
             stdout=log,
@@ -85,7 +94,7 @@ def running_dashboard(folder: Path, **settings):
 
 @pytest.fixture(scope="session")
 def dashboard():
-    """Starts a dashboard of the test's own: `with dashboard(folder, VARIABLE=...) as url`."""
+    """Starts a dashboard of the test's own: `with dashboard(folder, *options, VARIABLE=...) as url`."""
     return running_dashboard
 
 

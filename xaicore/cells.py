@@ -28,9 +28,9 @@ def name_key(name: object) -> str:
 
 def _tidy(cells: pd.Series) -> pd.Series:
     """Cells without currency signs and typographic characters, and with missing marks blank."""
-    cells = cells.str.replace("[\u00a0\u202f\u2009]", " ", regex=True).str.replace("−", "-")
+    cells = cells.str.normalize("NFKC").str.replace("^[−–](?=.)", "-", regex=True)
     cells = cells.str.replace(" ?[$€£¥] ?| (%)", r"\1", regex=True).str.strip()
-    cells = cells.str.replace(r"^\((.+)\)$", r"-\1", regex=True)
+    cells = cells.str.replace(r"^\((.+)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # as accounts write
     return cells.mask(cells.str.lower().isin(MISSING) | (cells == ""))
 
 
@@ -105,7 +105,15 @@ def meant_as_numbers(column: pd.Series) -> bool:
     sample = column.dropna()[:_SAMPLE].astype(str)
     if isinstance(column.dtype, pd.CategoricalDtype) or sample.str.fullmatch(_TOO_LITERAL).any():
         return False
-    return bool(_numeric_cells(sample).mean() >= 0.9)
+    numeric = _numeric_cells(sample)
+    # A few whole numbers beside a word, as in 0, 1, 2, "3+", are the levels of a category.
+    numbers = sample[numeric.index[numeric]]
+    quantities = (
+        numbers.nunique() > 8
+        or numbers.str.contains("[.,]").any()
+        or sample.str.startswith("#").any()
+    )
+    return bool(numeric.all() or (numeric.mean() > 0.5 and quantities))
 
 
 def place(column: pd.Series | pd.DataFrame, index: object) -> str:

@@ -126,7 +126,7 @@ def _read_text(path: Path) -> pd.DataFrame:
             column_names=names, skip_rows=reader.line_num, use_threads=False, block_size=1 << 24
         ),
         pyarrow.csv.ParseOptions(
-            delimiter,
+            delimiter=delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=lambda row: _skip_if_blank(row, delimiter, ragged),

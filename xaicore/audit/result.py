@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Pair = tuple[str, str]
+"""A model and an explainer."""
 Series = tuple[str, str, str]
 """Names one score of every item: (model, explainer, metric)."""
 Severity = Literal["alarm", "note", "unknown", "good"]

@@ -32,6 +32,11 @@ class Estimate:
     high: float
     n: int
 
+    @classmethod
+    def of(cls, row: pd.Series, column: str) -> "Estimate":
+        """From a row of an analysis table."""
+        return cls(row[column], row["ci_low"], row["ci_high"], row["n"])
+
     def text(self, style: str = ".3f") -> str:
         """Such as "0.261 (0.250 to 0.275)"; the style ".0%" suits shares."""
         if np.isnan(self.low):

@@ -103,6 +103,12 @@ def ranked(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> pd.DataFrame:
     return rows.sort_values(["centre", "mean"], ascending=not definition.higher_is_better)
 
 
+def best_pair(audit: Audit) -> tuple[str, str] | None:
+    """The model and explainer with the best main score, if any was scored."""
+    rows = ranked(audit, audit.main_metric).query("not baseline")
+    return next(zip(rows["model"], rows["explainer"], strict=True), None)
+
+
 def headline_table(audit: Audit) -> pd.DataFrame:
     """For reading: each primary metric's centre and interval, best pair first, baselines last."""
     rows: dict[tuple[str, str], dict[str, str]] = {}

@@ -6,48 +6,65 @@ from pathlib import Path
 import jinja2
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from xaicore.audit import statistics
 from xaicore.audit.findings import verdict
-from xaicore.audit.result import SEVERITY_LABELS, Audit
-from xaicore.audit.summaries import headline_table, ranked
-from xaicore.charts import agreement
+from xaicore.audit.result import SEVERITY_LABELS, Audit, select
+from xaicore.audit.summaries import best_pair, headline_table
+from xaicore.charts import agreement, leaves, table_features
 from xaicore.charts.theme import Chart
+from xaicore.tabular.analyses import NEAR_ZERO
+from xaicore.tabular.scoring import schema_of
 
 WORST_ROWS = 3
 MOST_EVIDENCE_ROWS = 60
 _WIDTH = 700  # fits both A4 and Letter, so that charts print as they are drawn
 
 
-def _table_parts(audit: Audit) -> tuple[list[Chart], list[Chart]]:
-    """Charts of a tabular audit, and the best explanation's worst rows."""
-    from xaicore.charts import table_features
-    from xaicore.tabular.analyses import NEAR_ZERO
-    from xaicore.tabular.scoring import attributions_of, schema_of
-
-    charts = [
-        table_features.permutation_bars(audit, m)
-        for m in audit.models
-        if "permutation" in audit.tables
-    ]
+def _table_charts(audit: Audit) -> list[Chart]:
+    shuffled = audit.models if "permutation" in audit.tables else []
+    charts = [table_features.permutation_bars(audit, model) for model in shuffled]
     if not audit.series:
-        return charts, []
+        return charts
     suspects = audit.tables["near_zero"]
-    most_irrelevant = suspects[suspects["feature"] == suspects["feature"].iloc[0]]
-    clashing_first = (
-        audit.tables["correlations"].groupby("feature")["r"].median().sort_values().index
-    )
-    features = [name for name in schema_of(audit).names if name in clashing_first[:20]]
-    charts += [
+    most_irrelevant = select(suspects, feature=suspects["feature"].iloc[0])
+    clashing = audit.tables["correlations"].groupby("feature")["r"].median().sort_values().index
+    features = [name for name in schema_of(audit).names if name in clashing[:20]]
+    return [
         table_features.correlation_heatmap(audit, features),
         table_features.near_zero_bars(audit, most_irrelevant, NEAR_ZERO),
+        *charts,
     ]
-    best = ranked(audit, audit.main_metric).query("not baseline").iloc[0]
-    pair = (best["model"], best["explainer"])
-    worst = pd.Series(audit.series[*pair, audit.main_metric]).nlargest(WORST_ROWS).index
-    values = attributions_of(audit)[pair]
-    return charts, [table_features.row_comparison(audit, at, {pair: values[at]}) for at in worst]
+
+
+def _worst_rows(audit: Audit) -> list[Chart]:
+    """Where even the best explanation is furthest from the ratings."""
+    if (pair := best_pair(audit)) is None:
+        return []
+    worst = pd.Series(audit.series[*pair, audit.main_metric]).dropna().nlargest(WORST_ROWS).index
+    values = audit.arrays["/".join(pair)]
+    return [table_features.row_comparison(audit, at, {pair: values[at]}) for at in worst]
+
+
+def _charts(audit: Audit) -> list[Chart]:
+    scored = audit.summary.query("n > 1")[["metric", "model"]].drop_duplicates()
+    charts = [
+        agreement.violins(audit, model, name)
+        for name, metric in audit.metrics.items()
+        for model in select(scored, metric=name)["model"]
+        if metric.primary
+    ]
+    if "diagnosis" in audit.tables and audit.series:
+        charts.append(agreement.faithfulness_plot(audit))
+    is_table = audit.manifest["kind"] == "tabular"
+    return charts + (_table_charts(audit) if is_table else leaves.report_charts(audit))
+
+
+def figures(audit: Audit) -> dict[str, go.Figure]:
+    """The report's charts as Plotly figures, by title."""
+    return {chart.title: chart.on_paper() for chart in _charts(audit)}
 
 
 def _drawn(chart: Chart, name: str) -> str:
@@ -89,24 +106,10 @@ def _evidence(audit: Audit) -> dict[str, tuple[str, int]]:
 
 def report_html(audit: Audit) -> str:
     """Findings, charts, worst cases, method and provenance, with no outside resource."""
-    primary = [name for name, metric in audit.metrics.items() if metric.primary]
-    scored = set(zip(audit.summary["model"], audit.summary["metric"], strict=True))
-    charts = [
-        agreement.violins(audit, m, name)
-        for name in primary
-        for m in audit.models
-        if (m, name) in scored and len(audit.items) > 1
-    ]
-    if "diagnosis" in audit.tables and audit.series:
-        charts.append(agreement.faithfulness_plot(audit))
-    worst_charts: list[Chart] = []
-    pictures: list[tuple[str, bytes]] = []
-    if audit.manifest["kind"] == "tabular":
-        more, worst_charts = _table_parts(audit)
-    else:
-        from xaicore.charts import leaves
-
-        more, pictures = leaves.report_charts(audit), leaves.worst_cases(audit)
+    is_table = audit.manifest["kind"] == "tabular"
+    worst_charts, pictures = (
+        (_worst_rows(audit), []) if is_table else ([], leaves.worst_cases(audit))
+    )
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
@@ -117,7 +120,7 @@ def report_html(audit: Audit) -> str:
         severities=SEVERITY_LABELS,
         statistics=statistics,
         scores=_html_table(headline_table(audit)) if audit.series else "",
-        charts=[_drawn(chart, f"chart-{n}") for n, chart in enumerate((*charts, *more))],
+        charts=[_drawn(chart, f"chart-{n}") for n, chart in enumerate(_charts(audit))],
         worst_charts=[_drawn(chart, f"case-{n}") for n, chart in enumerate(worst_charts)],
         pictures=[(caption, base64.b64encode(png).decode()) for caption, png in pictures],
         evidence=_evidence(audit),

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import Audit, Floats, select
+from xaicore.audit.result import Audit, Floats, Pair, select
 from xaicore.charts.agreement import MODEL_SYMBOLS, category_axis, error_bars, heatmap
 from xaicore.charts.theme import (
     BLUE,
     GREY,
-    RED,
     Chart,
     as_text,
     as_texts,
@@ -23,7 +22,6 @@ from xaicore.tabular.dataset import Matrix
 from xaicore.tabular.distances import EPSILON
 from xaicore.tabular.scoring import attributions_of, schema_of
 
-Pair = tuple[str, str]
 MOST_FEATURES = 25
 MOST_POINTS = 3000
 CLASH_SIZE = 0.1
@@ -104,7 +102,7 @@ def row_comparison(
         clashing = clashes(attribution, rating)[kept]
         rings += zip(x[clashing], y[clashing], strict=True)
     if rings:
-        ring = {"symbol": "circle-open", "size": 19, "color": RED, "line": {"width": 2}}
+        ring = {"symbol": "circle-open", "size": 19, "color": GREY, "line": {"width": 2}}
         traces.append(
             {
                 "type": "scatter",

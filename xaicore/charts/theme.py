@@ -18,10 +18,28 @@ PALETTE = (
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY = "#8a8f98"
 DIVERGING = [[0, RED], [0.5, "#f4f4f4"], [1, BLUE]]
-_TABLE_ORDER = ["ks-zero", "lime", "treeshap-cond", "ig", "ks-data", "treeshap-int", "deepshap", "eg"]
-_IMAGE_ORDER = (
-    ["gradcam", "lime", "hirescam", "ig", "gradcam-pp", "layercam", "scorecam", "occlusion", "kernelshap", "rollout"]
-)
+_TABLE_ORDER = [
+    "ks-zero",
+    "lime",
+    "treeshap-cond",
+    "ig",
+    "ks-data",
+    "treeshap-int",
+    "deepshap",
+    "eg",
+]
+_IMAGE_ORDER = [
+    "gradcam",
+    "lime",
+    "hirescam",
+    "ig",
+    "gradcam-pp",
+    "layercam",
+    "scorecam",
+    "occlusion",
+    "kernelshap",
+    "rollout",
+]
 _PLACES = {
     name: place for order in (_TABLE_ORDER, _IMAGE_ORDER) for place, name in enumerate(order)
 }
@@ -87,8 +105,8 @@ def chart(
             "x": 0,
             "xref": "container",
             "xanchor": "left",
-            "pad": {"l": 2, "t": 18},
-            "y": 1,
+            "pad": {"l": 2},
+            "y": 1 - 16 / height,
             "yanchor": "top",
         },
         "height": height,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from xaicore.cells import as_words, meant_as_numbers, name_key, place, quoted, require_numbers
 from xaicore.errors import InputError
+from xaicore.limits import require_within
 from xaicore.tables import ROW_NUMBER
 from xaicore.tabular.dataset import UNKNOWN_LABEL, Indices, Matrix, Schema, TableData, row_keys
 from xaicore.tabular.matching import Layout, Sheet, numbered, rating_scale
@@ -25,13 +26,15 @@ def _coded(columns: Sequence[pd.Series]) -> tuple[tuple[str, ...], list[pd.Serie
     """The sorted levels of text columns, and each column's codes. Case doesn't tell levels apart."""
     words = [as_words(column).replace("", np.nan) for column in columns]
     spellings: dict[str, str] = {}
-    for word in pd.concat(words).value_counts().index:
-        spellings.setdefault(word.casefold(), word)
+    commonest_first = pd.concat(words).value_counts().index
+    for word in commonest_first:
+        spellings.setdefault(name_key(word), word)
     levels = sorted(
         spellings.values(), key=lambda word: (len(word) if word.isdigit() else np.inf, word)
     )
-    codes = {level.casefold(): code for code, level in enumerate(levels)}
-    return tuple(levels), [column.str.casefold().map(codes).astype(float) for column in words]
+    places = {name_key(level): code for code, level in enumerate(levels)}
+    codes = {word: places[name_key(word)] for word in commonest_first}
+    return tuple(levels), [column.map(codes).astype(float) for column in words]
 
 
 def unusable_as_feature(column: pd.Series) -> bool:
@@ -42,17 +45,20 @@ def unusable_as_feature(column: pd.Series) -> bool:
     return distinct > MOST_CATEGORIES or (distinct > 20 and distinct > 0.9 * column.count())
 
 
-def _feature(name: str, sheets: Sequence[Sheet]) -> tuple[tuple[str, ...] | None, list[pd.Series]]:
+def _feature(
+    name: str, sheets: Sequence[Sheet], *, is_category: bool
+) -> tuple[tuple[str, ...] | None, list[pd.Series]]:
     """A feature's levels if it is a category, and its coded values in each sheet."""
     columns = [sheet.column(name, "a feature") for sheet in sheets]
-    if meant_as_numbers(columns[0]):
+    if not is_category and meant_as_numbers(columns[0]):
         return None, [require_numbers(c, s.name) for c, s in zip(columns, sheets, strict=True)]
-    if unusable_as_feature(columns[0]):
+    if not is_category and unusable_as_feature(columns[0]):
         raise InputError(
             f"{sheets[0].name}: the column {name!r} has {columns[0].nunique():,} different texts, "
             "like ids, dates or notes. Choose it as the id column, or ignore it."
         )
     levels, codes = _coded(columns)
+    require_within(len(levels), MOST_CATEGORIES, f"categories in {name!r}", sheets[0].name)
     if all(level.casefold() in _TRUTH for level in levels):
         return None, [as_words(column).str.casefold().map(_TRUTH) for column in columns]
     return levels, codes
@@ -136,6 +142,7 @@ def table_data(
     signed: bool | None = None,
     rater: str | None = None,
     ignore: Sequence[str] = (),
+    categories: Sequence[str] = (),
     name: str = "table",
 ) -> TableData:
     """A table to audit, from files, DataFrames or arrays.
@@ -144,7 +151,8 @@ def table_data(
     Without `rows`, a sample of `train` and all its rated rows are audited and kept from training.
     `ratings` is a table with a column a feature, or a list with one table a rater; or `rater`
     names a column that tells raters apart. `positive` is the class that positive ratings speak
-    for. `signed=False` says that ratings give importance only. `ignore` lists non-features.
+    for. `signed=False` says that ratings give importance only. `ignore` lists non-features,
+    and `categories` the columns whose numbers are codes rather than quantities.
     """
     sheets = [Sheet.of(train, "train"), *([] if rows is None else [Sheet.of(rows, "rows")])]
     if not isinstance(label, str | int):
@@ -164,7 +172,10 @@ def table_data(
             )
         sheets[-1] = replace(sheets[-1], frame=sheets[-1].frame.set_axis(features, axis=1))
     classes, labels = _labels(label, sheets)
-    coded = {feature: _feature(feature, sheets) for feature in features}
+    codes = {sheets[0].column(column, "a category").name for column in categories}
+    coded = {
+        feature: _feature(feature, sheets, is_category=feature in codes) for feature in features
+    }
     matrices = [
         np.column_stack([v[at] for _, v in coded.values()]).astype(float)
         for at in range(len(sheets))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from xaicore.audit.findings import listed
 from xaicore.audit.result import Audit, Finding, select
@@ -11,6 +12,7 @@ from xaicore.audit.summaries import ranked
 
 IRRELEVANT_SHARE = 0.95
 CHANGED_DECISIONS_ALARM = 0.05
+FEWEST_CHANGED_DECISIONS = 0.01
 CLASH_BELOW = -0.25
 
 
@@ -22,7 +24,7 @@ def _flipped(audit: Audit) -> Iterator[Finding]:
         and (table["ci_low"] > 0.6).mean() > 0.5
     ):
         row = table.iloc[len(table) // 2]
-        median = Estimate(row["centre"], row["ci_low"], row["ci_high"], row["n"])
+        median = Estimate.of(row, "centre")
         text = (
             "The explanations point the opposite way to the ratings: "
             f"{audit.pair_label(row['model'], row['explainer'])} has a median cosine distance of "
@@ -41,39 +43,41 @@ def _flipped(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _irrelevant(audit: Audit) -> Iterator[Finding]:
-    zero = audit.tables["rated_zero"]
-    zero = zero[(zero["share"] >= IRRELEVANT_SHARE) & (zero["n"] >= FEWEST_FOR_VERDICT)]
-    for suspect in zero.itertuples():
-        rated = f"which the {audit.manifest['reference']} put at 0 on {suspect.share:.0%} of rows"
-        link = ("irrelevant_features", {"suspect": suspect.feature})
-        effects = audit.tables.get("permutation")
-        effects = None if effects is None else select(effects, feature=suspect.feature)
-        if effects is not None and len(effects):
-            worst = effects.loc[effects["changed"].idxmax()]
-            changed = Estimate(worst["changed"], worst["ci_low"], worst["ci_high"], worst["n"])
-            shuffling = (
-                f"Shuffling it changes {changed.text('.1%')} of {worst['model']}'s decisions."
+def _leaning(effects: pd.DataFrame) -> pd.DataFrame:
+    """The permutation effects that are large: outright, or beside the model's largest."""
+    half_the_largest = effects.groupby("model")["changed"].transform("max") / 2
+    bar = half_the_largest.clip(FEWEST_CHANGED_DECISIONS, CHANGED_DECISIONS_ALARM)
+    return effects[effects["ci_low"] > bar]
+
+
+def _irrelevant(audit: Audit, feature: str, rated_zero: float) -> Iterator[Finding]:
+    rated = (
+        f"{feature}, which the {audit.manifest['reference']} put at 0 on {rated_zero:.0%} of rows"
+    )
+    link = ("irrelevant_features", {"suspect": feature})
+    shuffling = "Its effect on decisions wasn't tested."
+    if "permutation" in audit.tables:
+        leaning = select(_leaning(audit.tables["permutation"]), feature=feature)
+        effects = leaning if len(leaning) else select(audit.tables["permutation"], feature=feature)
+        worst = effects.loc[effects["changed"].idxmax()]
+        changed = Estimate.of(worst, "changed")
+        shuffling = f"Shuffling it changes {changed.text('.1%')} of {worst['model']}'s decisions."
+        if len(leaning):
+            text = f"Decisions of {listed(leaning['model'])} depend on {rated}. {shuffling}"
+            advice = "Look for leakage in this feature, then drop or penalise it (Improve)."
+            yield Finding(
+                "irrelevant", "alarm", text, *changed.figures, "permutation", *link, advice
             )
-            if changed.low > CHANGED_DECISIONS_ALARM:
-                leaning = effects[effects["ci_low"] > CHANGED_DECISIONS_ALARM]["model"]
-                text = f"Decisions of {listed(leaning)} depend on {suspect.feature}, {rated}. {shuffling}"
-                advice = "Look for leakage in this feature, then drop or penalise it (Improve)."
-                yield Finding(
-                    "irrelevant", "alarm", text, *changed.figures, "permutation", *link, advice
-                )
-                continue
-        else:
-            shuffling = "Without the model, its effect on decisions can't be tested."
-        shares = select(audit.tables["near_zero"], feature=suspect.feature)
-        if len(weighted := shares[shares["ci_high"] < 0.5]) > len(shares) / 2:
-            row = weighted.loc[weighted["share"].idxmin()]
-            away = Estimate(1 - row["share"], 1 - row["ci_high"], 1 - row["ci_low"], row["n"])
-            text = (
-                f"Explanations give weight to {suspect.feature}, {rated}: "
-                f"{audit.pair_label(row['model'], row['explainer'])} does on {away.text('.0%')} of rows. {shuffling}"
-            )
-            yield Finding("irrelevant-weight", "note", text, *away.figures, "near_zero", *link)
+            return
+    shares = select(audit.tables["near_zero"], feature=feature)
+    if len(weighted := shares[shares["ci_high"] < 0.5]) > len(shares) / 3:
+        row = weighted.loc[weighted["share"].idxmin()]
+        away = Estimate(1 - row["share"], 1 - row["ci_high"], 1 - row["ci_low"], row["n"])
+        text = (
+            f"Explanations give weight to {rated}: {audit.pair_label(row['model'], row['explainer'])} "
+            f"does on {away.text('.0%')} of rows. {shuffling}"
+        )
+        yield Finding("irrelevant-weight", "note", text, *away.figures, "near_zero", *link)
 
 
 def _clashes(audit: Audit) -> Iterator[Finding]:
@@ -89,7 +93,7 @@ def _clashes(audit: Audit) -> Iterator[Finding]:
     order = clashes.groupby("feature")["r"].sum().sort_values().index
     leading = select(clashes, feature=order[0]).sort_values("r")
     row = leading.iloc[len(leading) // 2]
-    r = Estimate(row["r"], row["ci_low"], row["ci_high"], row["n"])
+    r = Estimate.of(row, "r")
     names = [
         f"{name} ({listed(select(clashes, feature=name)['model'].unique())})" for name in order
     ]
@@ -105,10 +109,10 @@ def _clashes(audit: Audit) -> Iterator[Finding]:
 
 
 def _raters(audit: Audit) -> Iterator[Finding]:
-    for row in select(audit.tables["raters"], metric="cosine").itertuples():
-        level = Estimate(row.median, row.ci_low, row.ci_high, row.n)
+    for _, row in select(audit.tables["raters"], metric="cosine").iterrows():
+        level = Estimate.of(row, "median")
         text = (
-            f"The {row.raters} raters differ from each other by a median cosine distance of "
+            f"The {row['raters']} raters differ from each other by a median cosine distance of "
             f"{level.text()}. That is the human level to hold the explainers against."
         )
         yield Finding(
@@ -151,7 +155,9 @@ def table_findings(audit: Audit) -> Iterator[Finding]:
     else:
         flipped = list(_flipped(audit))
         yield from flipped or _clashes(audit)
-        yield from _irrelevant(audit)
+        for zero in audit.tables["rated_zero"].itertuples():
+            if zero.share >= IRRELEVANT_SHARE and zero.n >= FEWEST_FOR_VERDICT:
+                yield from _irrelevant(audit, zero.feature, zero.share)
     if "raters" in audit.tables:
         yield from _raters(audit)
     yield from _data_notes(audit)

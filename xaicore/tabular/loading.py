@@ -26,6 +26,7 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "signed": (bool,),
     "rater": (str,),
     "ignore": (str, list),
+    "categories": (str, list),
     "name": (str,),
 }
 
@@ -56,7 +57,9 @@ def _listed(value: object) -> list[str]:
 
 def from_spec(spec: Mapping[str, Any], folder: Path, name: str) -> TableData:
     """The table that a dataset's choices describe, with file names relative to `folder`."""
-    options = {"name": name, **spec, "ignore": _listed(spec.get("ignore", []))}
+    options = {"name": name, **spec} | {
+        key: _listed(spec.get(key, [])) for key in ("ignore", "categories")
+    }
     options |= {key: folder / spec[key] for key in ("train", "rows") if key in spec}
     options["ratings"] = [folder / file for file in _listed(spec.get("ratings", []))]
     if str(spec["label"]).lower().endswith(".npy"):

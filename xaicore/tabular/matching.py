@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xaicore.cells import as_words, name_key, place, quoted, require_numbers
+from xaicore.cells import as_words, meant_as_numbers, name_key, place, quoted, require_numbers
 from xaicore.errors import InputError
 from xaicore.tables import ROW_NUMBER, from_memory, read_table
 from xaicore.tabular.analyses import mean_rating
@@ -138,6 +138,14 @@ class Layout:
         unknown = [
             n for key, n in own.items() if key not in expected and not key.endswith(VALUE_SUFFIX)
         ]
+        if sheet.id_column(
+            self.id
+        ):  # then a column of words is a remark, and can't be the missing id
+            unknown = [
+                name
+                for name in unknown
+                if meant_as_numbers(sheet.frame[name].dropna()) and sheet.frame[name].notna().any()
+            ]
         if unknown or not found:
             raise InputError(
                 f"{sheet.name} has columns that aren't features of {self.name}: "

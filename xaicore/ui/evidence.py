@@ -22,7 +22,14 @@ _VIEWS = {
 def labelled(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
     """An analysis table with explainers' labels for their ids, and readable headers."""
     named = {c: table[c].map(audit.label) for c in ("explainer", "against") if c in table}
-    headers = {"ci_low": "95% from", "ci_high": "to", "p": "p", "p_holm": "p_holm", "n": "n"}
+    headers = {
+        "ci_low": "95% from",
+        "ci_high": "to",
+        "p": "p",
+        "p_holm": "p_holm",
+        "n": "n",
+        "auc": "AUC",
+    }
     return table.assign(**named).rename(
         columns=lambda c: headers.get(c, c.replace("_", " ").capitalize())
     )

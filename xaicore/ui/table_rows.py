@@ -3,23 +3,26 @@
 import pandas as pd
 import streamlit as st
 
-from xaicore.audit.result import Audit
+from xaicore.audit.result import Audit, Pair
+from xaicore.audit.summaries import best_pair
 from xaicore.tabular.scoring import attributions_of
 from xaicore.ui.selection import choose, remember
-
-Pair = tuple[str, str]
 
 
 def pair_ids(audit: Audit) -> dict[str, Pair]:
     return {"/".join(pair): pair for pair in attributions_of(audit)}
 
 
-def choose_pair(audit: Audit, label: str = "Explanation", *, default: Pair | None = None) -> Pair:
+def choose_pair(audit: Audit) -> Pair:
     pairs = pair_ids(audit)
-    preset = "/".join(default) if default else None
+    preset = "/".join(best_pair(audit) or ())
     return pairs[
         choose(
-            label, list(pairs), "pair", default=preset, names=lambda p: audit.pair_label(*pairs[p])
+            "Explanation",
+            list(pairs),
+            "pair",
+            default=preset,
+            names=lambda p: audit.pair_label(*pairs[p]),
         )
     ]
 

@@ -116,13 +116,20 @@ def _choices(train: Sheet, rows: Sheet | None, rated: list[Sheet]) -> dict[str, 
         )
     signed, rater, extra = rating_choices(rated, [*columns, id or ""])
     options = [name for name in (*columns, *extra) if name not in (label, id)]
-    ignore = st.multiselect(
+    left, right = st.columns(2)
+    ignore = left.multiselect(
         "Columns to ignore",
         options,
         [name for name in options if name in unusable],
         help="Names, dates, notes, and anything unknown when the decision is made.",
     )
+    categories = right.multiselect(
+        "Numbers that are categories",
+        [name for name in columns if name in options],
+        help="Codes such as a branch number. Text columns are categories anyway.",
+    )
     chosen = {
+        "categories": categories or None,
         "label": label,
         "id": id,
         "positive": positive,

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from xaicore.audit.result import ALL_ITEMS, Audit, Floats, stratum_label
+from xaicore.audit.result import ALL_ITEMS, Audit, Floats, Pair, stratum_label
 from xaicore.audit.summaries import ranked
-from xaicore.charts.table_features import Pair, clashes, shown_value
+from xaicore.charts.table_features import clashes, shown_value
 from xaicore.tabular.dataset import Matrix
 from xaicore.tabular.distances import DISTANCES, distances
 from xaicore.tabular.run import what_if
