@@ -102,8 +102,7 @@ def test_classes_match_by_name_whatever_their_order():
     fitted = forest().fit(PLAIN.train_x, np.array(["stop", "go"])[PLAIN.train_y])
     data = replace(PLAIN, classes=("STOP", "GO"))
     model = wrap_model(fitted, data)
-    np.testing.assert_array_equal(model.predict(data.x), fitted.predict_proba(data.x)[:, ::-1])
-    np.testing.assert_allclose(model.ensemble().predict(data.x), model.predict(data.x))
+    np.testing.assert_allclose(model.predict(data.x), fitted.predict_proba(data.x)[:, ::-1])
 
 
 @pytest.mark.parametrize("kind", BOOSTERS)
@@ -351,7 +350,7 @@ def test_pickle_loads_only_when_allowed(tmp_path):
     with pytest.raises(InputError, match="--allow-pickle"):
         load_model(tmp_path / "m.pkl", PLAIN)
     model = load_model(tmp_path / "m.pkl", PLAIN, allow_pickle=True)
-    np.testing.assert_array_equal(model.predict(PLAIN.x), fitted.predict_proba(PLAIN.x))
+    np.testing.assert_allclose(model.predict(PLAIN.x), fitted.predict_proba(PLAIN.x))
 
 
 @pytest.mark.parametrize("suffix", [".skops", ".onnx", ".json", ".ubj", ".txt", ".safetensors"])

@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 ENGINES = ("fast", "library")
-_METHODS_VERSION = 2
+_METHODS_VERSION = 3
 _TREES, _GRADIENTS = methodcaller("ensemble"), methodcaller("network")
 
 

@@ -44,12 +44,12 @@ def design(players: int, budget: int) -> Design:
     if players == 1:
         return Design(np.zeros((0, 1), bool), np.zeros((0, 1)), np.zeros(0))
     sizes = np.arange(1, players // 2 + 1)
-    available = [comb(players, size) // (2 if 2 * size == players else 1) for size in sizes]
-    counts = _allocate(budget // 2, np.array(available, float), sizes * (players - sizes))
+    available = [comb(players, size) // (1 + (2 * size == players)) for size in sizes.tolist()]
+    possible = np.array([min(count, 2**62) for count in available], float)
+    counts = _allocate(budget // 2, possible, sizes * (players - sizes))
     rng = np.random.default_rng(players)
-    masks = np.vstack(
-        [_draw(players, *stratum, rng) for stratum in zip(sizes, counts, available, strict=True)]
-    )
+    strata = zip(sizes.tolist(), counts.tolist(), available, strict=True)
+    masks = np.vstack([_draw(players, *stratum, rng) for stratum in strata])
     stratum = np.repeat(np.arange(len(sizes)), counts)
     centred = masks - masks.mean(1, keepdims=True)
     # Least squares is unbiased when each size's leverages add up to its Shapley weight.
@@ -63,7 +63,7 @@ def design(players: int, budget: int) -> Design:
         if np.abs(excess - 1).max() < 1e-4:
             break
         weights /= excess
-    unsampled = 1 - counts / np.array(available, float)
+    unsampled = 1 - counts / possible
     leverage = (projection**2).sum(1) / 4 * unsampled[stratum] / np.maximum(1 - hat, 0.05)
     return Design(masks, projection / 2, leverage)
 

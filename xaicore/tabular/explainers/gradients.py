@@ -28,7 +28,7 @@ _ONE_INPUT_STEPS = frozenset({
 def prepared(task: Task) -> tuple[Network, nn.Module]:
     """A private copy of the network on the task's device, and its target probability."""
     network = task.model.network().placed(task.device)
-    return network, network.probability(task.data.target)
+    return network, network.probability(task.data)
 
 
 def on_columns(task: Task, network: Network, attributions: Tensor) -> Matrix:

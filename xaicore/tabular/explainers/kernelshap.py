@@ -21,8 +21,8 @@ from xaicore.tabular.explainers.coalitions import Design, design
 
 ALWAYS_EXACT = 11  # shap enumerates a row in which at most this many columns vary
 # Evaluations for a reference row that stands for 1% of the reference, and the most for any.
-# Measured to give less error than shap's 2,048 for every reference row.
-LEAST_BUDGET, MOST_BUDGET = 640, 2048
+# Both are measured to give less error than shap's 2,048 for every reference row.
+BUDGET, NETWORK_BUDGET = (640, 2048), (480, 4096)
 _CELLS_AT_ONCE = 2_000_000
 
 # Rows (p, d), their reference rows (p, d), each pair's players (p, k) and coalitions (h, k),
@@ -34,11 +34,11 @@ def kernel_shap(task: Task) -> Estimate:
     with suppress(NotApplicable):
         if task.model.ensemble().margin is None:
             return treeshap.interventional(task)  # the same game, solved exactly
-    evaluate, most = _through_first_layer(task), 2 * MOST_BUDGET
+    evaluate, (least, most) = _through_first_layer(task), NETWORK_BUDGET
     if evaluate is None:
-        evaluate, most = partial(_through_predict, task), MOST_BUDGET
+        evaluate, (least, most) = partial(_through_predict, task), BUDGET
     reference, shares = task.distinct_reference()
-    budgets = (LEAST_BUDGET * 2 ** np.floor(np.log2(shares * 100).clip(0))).clip(max=most)
+    budgets = (least * 2 ** np.floor(np.log2(shares * 100).clip(0))).clip(max=most)
     ends, starts = task.probability(task.rows), task.probability(reference)
     values, variance = np.zeros(task.rows.shape), np.zeros(len(task.rows))
     exact = True

@@ -54,7 +54,7 @@ def lime(task: Task) -> Estimate:
     # lime can't take NaN, so a missing value travels as a number below the rest, in its own bin.
     training, categorical = task.data.train_x, np.flatnonzero(task.data.schema.categorical)
     lowest = np.nan_to_num(np.fmin.reduce(training))
-    floor, gaps = np.nextafter(lowest, -np.inf), np.isnan(training).any(0)
+    floor, gaps = np.nextafter(lowest, -np.inf), np.isnan(training).sum(0) > 0
     stand_in = lowest - np.abs(lowest) - 1
 
     class Quartiles(BaseDiscretizer):

@@ -137,7 +137,7 @@ def _refine(
     classes: Array,
     patterns: Array,
     renumber: Array,
-) -> int:
+) -> np.int64:
     """Derive a child's classes and patterns (index 1) from its parent's (index 0); count them."""
     before, after = classes[0], classes[1]
     for key in range(2 * count):
@@ -211,8 +211,9 @@ def _weigh(classes: Array, count: int, weights: Matrix, mass: Matrix) -> None:
         for column in range(weights.shape[1]):
             mass[c, column] = 0
     for reference in range(len(weights)):
-        for column in range(weights.shape[1]):
-            mass[classes[reference], column] += weights[reference, column]
+        total, own = mass[classes[reference]], weights[reference]
+        for column in range(len(own)):
+            total[column] += own[column]
 
 
 @kernel

@@ -1,5 +1,7 @@
 """TreeSHAP: exact Shapley values of a tree ensemble, on the original columns."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.special import beta, expit
 
@@ -63,13 +65,7 @@ def _sigmoid_slope(end: Matrix, start: Matrix) -> Matrix:
 def _shapley(task: Task, rows: Matrix, reference: Matrix, weights: Matrix) -> Matrix:
     ensemble, width = task.model.ensemble(), rows.shape[1]
     nodes, slots = ensemble.nodes, max(min(ensemble.depth, width), 1)
-    points, point_weights = np.zeros((2, slots // 2 + 2, slots // 2 + 2))
-    for count in range(1, len(points)):
-        place, weight = np.polynomial.legendre.leggauss(count)
-        points[count, :count], point_weights[count, :count] = (place + 1) / 2, weight / 2
-    size = np.arange(slots + 1)
-    chance = beta(size.clip(1), size[:, None] + 1) * (size > 0)
-    rule = Rule(np.ascontiguousarray(weights), chance, points, point_weights)
+    rule = Rule(np.ascontiguousarray(weights), *_constants(slots))
     encoded = ensemble.encode(np.vstack([rows, reference]))
     columns, references = (part.T.copy() for part in np.split(encoded, [len(rows)]))
     value = nodes.value[:, task.data.target].copy()
@@ -82,3 +78,14 @@ def _shapley(task: Task, rows: Matrix, reference: Matrix, weights: Matrix) -> Ma
 
     groups = slices(len(nodes.roots), -(-len(nodes.roots) // _TREE_GROUPS))
     return np.add.reduce(list(spread(group, groups))).T
+
+
+@lru_cache(maxsize=16)
+def _constants(slots: int) -> tuple[Matrix, Matrix, Matrix]:
+    points, point_weights = np.zeros((2, slots // 2 + 2, slots // 2 + 2))
+    for count in range(1, len(points)):
+        place, weight = np.polynomial.legendre.leggauss(count)
+        points[count, :count], point_weights[count, :count] = (place + 1) / 2, weight / 2
+    size = np.arange(slots + 1)
+    chance = beta(size.clip(1), size[:, None] + 1) * (size > 0)
+    return chance, points, point_weights

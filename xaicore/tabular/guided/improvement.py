@@ -206,7 +206,7 @@ def _finding(audit: Audit, tables: dict[str, pd.DataFrame]) -> Finding:
         change = Estimate(right.gain, right.ci_low, right.ci_high, right.rows).text("+.1%")
         text += f" Accuracy goes from {right.before:.1%} to {right.after:.1%}: {change}."
         severity = "alarm" if right.ci_high < 0 else severity
-    figures = gain.figures if gain else (None, None, None)
+    figures = (gain or Estimate(np.nan, np.nan, np.nan, 0)).figures
     query = {"half": "tables"}
     return Finding("improvement", severity, text, *figures, "improvement", "improve", query)
 

@@ -67,7 +67,7 @@ def _disagreement(network: Network, lesson: Lesson) -> Callable[[], Tensor]:
     rows, ratings, chances = _examples(lesson, rng)
     start, probability = (
         network.inputs(np.zeros((1, rows.shape[1]))),
-        network.probability(data.target),
+        network.probability(data),
     )
     steps = network.inputs(rows) - start
     known = start.new_tensor(~np.isnan(ratings))

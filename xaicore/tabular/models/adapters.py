@@ -103,7 +103,7 @@ def _adapt_booster(booster: Any, labels: list[Any] | None, data: TableData, name
         inputs = x[:, columns]
         for j, levels in known.items():
             own = schema.categories.get(schema.names[columns[j]])
-            codes = dict(zip(map(str if own else float, levels), range(len(levels)), strict=True))
+            codes: dict[Any, float] = {(str(v) if own else v): at for at, v in enumerate(levels)}
             if own:
                 codes = {code: codes.get(level, np.nan) for code, level in enumerate(own)}
             inputs[:, j] = pd.Series(inputs[:, j]).map(codes)

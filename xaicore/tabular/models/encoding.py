@@ -27,7 +27,7 @@ class Encoding(NamedTuple):
     def __call__(self, x: Matrix) -> NDArray[np.float32]:
         """Coded rows (n, d) to inputs (n, inputs)."""
         inputs = np.empty((len(x), len(self.owner)), np.float32)
-        _encode(np.require(x, np.float64, "CW"), *self, inputs)
+        _encode(np.require(x, np.float64, ["C", "W"]), *self, inputs)
         return inputs
 
 

@@ -83,9 +83,9 @@ class Network(TableModel):
         shape = (len(attributions), width, *attributions.shape[2:])
         return attributions.new_zeros(shape).index_add(1, owner, attributions)
 
-    def probability(self, target: int) -> nn.Module:
-        """The module from inputs to the probability (n, 1) of one class."""
-        return _Probability(self.body, target, self.logits)
+    def probability(self, data: TableData) -> nn.Module:
+        """The module from inputs to the probability (n, 1) of the target class."""
+        return _Probability(self.body, data.target, len(data.classes), self.logits)
 
     @torch.no_grad()
     def predict(self, x: Matrix) -> Matrix:
@@ -127,10 +127,11 @@ def as_columns(scores: Tensor) -> Tensor:
 class _Probability(nn.Module):
     """Softmax is spelled with one-input steps, since DeepLIFT has a rule only for those."""
 
-    def __init__(self, body: nn.Module, target: int, logits: bool) -> None:
+    def __init__(self, body: nn.Module, target: int, classes: int, logits: bool) -> None:
         super().__init__()
         self.body, self.target = body, target
         self.squash = nn.Sigmoid() if logits else None
+        self.joins = nn.ModuleList(nn.Softplus() for _ in range(classes - 2))
 
     def forward(self, inputs: Tensor) -> Tensor:
         scores = as_columns(self.body(inputs))
@@ -142,6 +143,6 @@ class _Probability(nn.Module):
         if self.squash is None:
             return own
         rest = others.pop()
-        for score in others:
-            rest = rest + nn.functional.softplus(score - rest)  # log(exp(rest) + exp(score))
+        for score, join in zip(others, self.joins, strict=True):
+            rest = rest + join(score - rest)  # log(exp(rest) + exp(score))
         return self.squash(own - rest)

@@ -17,7 +17,7 @@ from xaicore.tabular.models.base import TableModel
 
 LEAF = -1
 NUMERIC = -1
-_PREDICT_ROWS = 2048
+_PREDICT_ROWS = 512
 
 
 class Nodes(NamedTuple):
@@ -144,14 +144,15 @@ class Ensemble:
 
 @dataclass(frozen=True, eq=False)
 class Forest(TableModel):
-    """A model that is nothing but its trees."""
+    """A model that is nothing but its trees. `origin` identifies another library's model."""
 
     name: str
     trees: Ensemble
+    origin: str = ""
 
     @cached_property
     def digest(self) -> str:
-        return digest(*self.trees.nodes, self.trees.owner, self.trees.margin)
+        return digest(self.origin, *self.trees.nodes)
 
     def predict(self, x: Matrix) -> Matrix:
         return self.trees.predict(x)
@@ -160,7 +161,7 @@ class Forest(TableModel):
         return self.trees
 
     def arrays(self) -> Arrays:
-        return self.trees.nodes._asdict()
+        return super().arrays() if self.origin else self.trees.nodes._asdict()
 
     @classmethod
     def from_arrays(cls, name: str, arrays: Arrays, data: TableData) -> "Forest":
@@ -184,7 +185,7 @@ class Forest(TableModel):
         value[nodes.left == LEAF] = np.random.default_rng(seed).permutation(
             value[nodes.left == LEAF]
         )
-        return Forest(self.name, replace(self.trees, nodes=nodes._replace(value=value)))
+        return replace(self, trees=replace(self.trees, nodes=nodes._replace(value=value)))
 
 
 @kernel
@@ -194,18 +195,28 @@ def in_category_set(members: NDArray[np.bool_], category_set: int, code: float) 
 
 @kernel
 def _add_leaves(nodes: Nodes, rows: Matrix, total: Matrix) -> None:
+    """All rows go down a tree a level at a time, which leaves no branch to mispredict."""
     _, left, right, feature, threshold, missing_left, category_set, members, _, value = nodes
+    at, moving = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
     for root in nodes.roots:
         for row in range(len(rows)):
-            node = root
-            while left[node] != LEAF:
-                cell = rows[row, feature[node]]
+            at[row], moving[row] = root, row
+        count = len(rows) if left[root] != LEAF else 0
+        while count:
+            still = np.uint64(0)
+            for place in range(count):
+                row = moving[place]
+                node = at[row]
+                cell = rows[row, np.uint32(feature[node])]
+                goes_left = cell <= threshold[node]
                 if np.isnan(cell):
                     goes_left = missing_left[node]
-                elif category_set[node] == NUMERIC:
-                    goes_left = cell <= threshold[node]
-                else:
+                elif len(members) and category_set[node] != NUMERIC:
                     goes_left = in_category_set(members, category_set[node], cell)
-                node = left[node] if goes_left else right[node]
-            for column in range(total.shape[1]):
-                total[row, column] += value[node, column]
+                child = np.uint32(right[node] + goes_left * (left[node] - right[node]))
+                at[row], moving[still] = child, row
+                still += np.uint64(left[child] != LEAF)
+            count = np.int64(still)
+        for column in range(total.shape[1]):
+            for row in range(len(rows)):
+                total[row, column] += value[at[row], column]

@@ -3,6 +3,7 @@
 import pickle
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -47,6 +48,9 @@ def wrap(
         order = match_classes(adapter.classes if classes is None else classes, data, name)
         wrapped = Foreign(name, adapter, order, probe, identity or _identity(model))
         wrapped.predict(probe)
+        with suppress(NotApplicable):
+            if wrapped.ensemble().margin is None:
+                return Forest(name, wrapped.ensemble(), wrapped.digest)  # the same, but faster
     except XaicoreError:
         raise
     except Exception as error:  # the user's code, which may raise anything
@@ -153,4 +157,4 @@ class Foreign(TableModel):
     def randomised(self, seed: int) -> TableModel | None:
         if self.adapter.trees is None or isinstance(self._trees, str):
             return None
-        return Forest(self.name, self._trees).randomised(seed)
+        return Forest(self.name, self._trees, self.digest).randomised(seed)
