@@ -51,7 +51,6 @@ def _curves(title: str, traces: list[Any], data: pd.DataFrame, note: str, height
         height=height,
         xaxis={"title": "Threshold", "range": [0, 1]},
         yaxis={"title": "IoU", "rangemode": "tozero"},
-        legend={},
         showlegend=True,
     )
 
@@ -64,7 +63,7 @@ def threshold_curves(audit: Audit, model: str) -> Chart:
     ]
     note = f"{source_note(audit)}. Higher is better. Grey: baselines."
     return _curves(
-        _titled(audit, "Mean IoU against the threshold", model), traces, table, note, 380
+        _titled(audit, "Mean IoU against the threshold", model), traces, table, note, 424
     )
 
 
@@ -73,7 +72,7 @@ def leaf_curves(curves: dict[tuple[str, str], Any], photo: str) -> Chart:
     traces = [_curve(label, name, CURVE_LEVELS, ious) for (name, label), ious in curves.items()]
     columns = {label: ious for (_, label), ious in curves.items()}
     data = pd.DataFrame({"threshold": CURVE_LEVELS, **columns})
-    return _curves("IoU against the threshold", traces, data, f"{photo}. Higher is better.", 300)
+    return _curves("IoU against the threshold", traces, data, f"{photo}. Higher is better.", 340)
 
 
 def heat_places(audit: Audit, model: str) -> Chart:

@@ -1,12 +1,25 @@
 """`xaicore images` and `xaicore leaf`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xaicore.commands.common import Device, Explainers, Leaf, Lesion, Out, Seed, finish, working
-from xaicore.progress import part
+from xaicore.commands.common import (
+    Device,
+    Explainers,
+    Leaf,
+    Lesion,
+    Out,
+    Repeats,
+    Seed,
+    finish,
+    working,
+)
+from xaicore.progress import Progress, part
+
+if TYPE_CHECKING:
+    from xaicore.audit.result import Audit
 
 Models = Annotated[
     list[str] | None,
@@ -43,29 +56,38 @@ def images(
     ] = None,
     checks: Annotated[bool, typer.Option(help="Run the hiding and faithfulness tests.")] = True,
     seed: Seed = 0,
+    repeats: Repeats = 1,
     device: Device = "auto",
 ) -> None:
     """Audit where a model looks over a set of photos with masks."""
+    from xaicore.audit.seeds import over_seeds
     from xaicore.vision.dataset import load_leaves
     from xaicore.vision.run import audit_images
 
     with working(out) as progress:
         reading = part(progress, 0, 0.1)
-        audit = audit_images(
-            load_leaves(
-                dataset, lesion=lesion or (), leaf=leaf or (), labels=labels, progress=reading
-            ),
-            models=model or (),
-            explainers=explainer or (),
-            threshold=threshold,
-            layer=layer,
-            include_seen=include_seen,
-            most_photos=most_photos,
-            checks=checks,
-            seed=seed,
-            device=device,
-            progress=part(progress, 0.1, 1),
+        leaves = load_leaves(
+            dataset, lesion=lesion or (), leaf=leaf or (), labels=labels, progress=reading
         )
+
+        def run(seed: int, progress: Progress) -> "Audit":
+            return audit_images(
+                leaves,
+                models=model or (),
+                explainers=explainer or (),
+                threshold=threshold,
+                layer=layer,
+                include_seen=include_seen,
+                most_photos=most_photos,
+                checks=checks,
+                seed=seed,
+                device=device,
+                progress=progress,
+            )
+
+        audit = over_seeds(run, first=seed, repeats=repeats, progress=part(progress, 0.1, 1))
+    for reason in audit.manifest["settings"]["not_applicable"]:
+        typer.echo(reason, err=True)
     finish(audit, out)
 
 

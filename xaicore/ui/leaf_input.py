@@ -71,13 +71,14 @@ def pick_photo(leaves: LeafSet) -> LeafItem:
     marked = [item for item in leaves.items if item.held_out and item.lesion_share]
     marked.sort(key=lambda item: item.lesion_share)
     default = marked[len(marked) * 3 // 4].id if marked else None
+    names = remembered(("menu", leaves.digest), lambda: _menu_names(leaves))
+    return items[choose("Photo", list(items), "photo", default=default, names=names.__getitem__)]
 
-    def name(key: str) -> str:
-        item = items[key]
-        parts = [item.label, Path(key).stem, None if item.held_out else "training part"]
-        return " · ".join(filter(None, parts))
 
-    names = {key: name(key) for key in items}
+def _menu_names(leaves: LeafSet) -> dict[str, str]:
+    names = {}
+    for item in leaves.items:
+        parts = [item.label, Path(item.id).stem, None if item.held_out else "not held out"]
+        names[item.id] = " · ".join(filter(None, parts))
     # Streamlit tells a menu's options apart by their text.
-    shown = names.__getitem__ if len(set(names.values())) == len(names) else str
-    return items[choose("Photo", list(items), "photo", default=default, names=shown)]
+    return names if len(set(names.values())) == len(names) else {key: key for key in names}

@@ -21,7 +21,7 @@ from xaicore.vision.indexing import Record, index_pairs, regions_of
 from xaicore.vision.pairing import Pair, Problem, pair_folder
 from xaicore.vision.photos import Pixels, pixel_digest, read_photo
 from xaicore.vision.regions import LabelChoice, Mask
-from xaicore.vision.splits import duplicate_groups, every_nth_block, thumbnail
+from xaicore.vision.splits import RESHOT_SIMILARITY, duplicate_groups, every_nth_block, thumbnail
 
 __all__ = ["LeafItem", "LeafSet", "Mask", "load_leaves", "split_off", "training_items"]
 
@@ -241,7 +241,9 @@ def _arranged(
     own_split: bool,
 ) -> LeafSet:
     """Group duplicates, split the set unless it came split, and list what looks wrong."""
-    groups = duplicate_groups([item.pixel_digest for item in items], thumbnails)
+    digests = [item.pixel_digest for item in items]
+    key = cache.digest("duplicates", RESHOT_SIMILARITY, digests)
+    groups = cache.cached_arrays(key, lambda: {"of": duplicate_groups(digests, thumbnails)})["of"]
     blocks = every_nth_block([item.label for item in items])
     items = [
         replace(item, group=items[first].id, held_out=item.held_out if own_split else block)

@@ -118,7 +118,7 @@ class LabelChoice:
 
 
 def _normalised(values: Iterable[str | int]) -> tuple[str, ...]:
-    listed = [values] if isinstance(values, str) else values
+    listed = [values] if isinstance(values, str | int) else values
     return tuple(sorted({str(value).strip().casefold() for value in listed}))
 
 
