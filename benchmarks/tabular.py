@@ -67,7 +67,7 @@ def _eleven_pairs(data: TableData) -> Iterator[Row]:
         ours_s, peer_s = ours_s + seconds, peer_s + cases.sampled(stock, data, 40)[0]
     truth = cases.brute_force(lambda x: forest.predict_proba(x)[:, 1], data.x[113], background)
     accuracy = f"TreeSHAP-Int within {np.abs(found.values[113] - truth).max():.0e} of brute force"
-    note = f"slow peers timed on a few rows and scaled; compiling takes {_compile_seconds():.0f} s once"
+    note = f"slow peers scaled from a few rows; compiling takes {_compile_seconds():.0f} s once"
     yield Row("All 11 pairs", data.name, "shap, lime, captum", ours_s, peer_s, 100, accuracy, note)
 
 

@@ -1,4 +1,4 @@
-"""Guided training: it helps on held-out ratings, and no rating reaches the model that is judged on it."""
+"""Guided training: it helps on held-out ratings, and no model is judged on a rating it saw."""
 
 from dataclasses import replace
 

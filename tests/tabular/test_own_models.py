@@ -34,6 +34,7 @@ from sklearn.svm import SVC
 from table_cases import brute_force, mixed_table, numeric_table
 
 from xaicore.errors import InputError, NotApplicable
+from xaicore.tabular.building import table_data
 from xaicore.tabular.explainers import default_explainers, explain
 from xaicore.tabular.models import load_model, wrap_model
 
@@ -96,6 +97,26 @@ def test_pipeline_is_explained_exactly_on_its_original_columns(classes):
         found = explain(wrap_model(fitted, data), explainer, data.x[:3], data)
         assert found.exact
         np.testing.assert_allclose(found.values, truth, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["pipeline", *BOOSTERS])
+def test_categories_reach_the_model_as_it_learned_them_not_as_reading_tidied_them(kind):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "city": rng.choice([" Rome", " Bern ", " Oslo"], 300),
+            "branch": rng.choice([7, 12, 30], 300),
+            "new": rng.random(300) < 0.5,
+        }
+    )
+    late = (rows["city"] == " Rome") ^ (rows["branch"] == 12) | rows["new"]
+    data = table_data(rows.assign(late=late), label="late", rows=rows, categories=["branch"])
+    if kind == "pipeline":
+        fitted = make_pipeline(OneHotEncoder(handle_unknown="ignore"), forest())
+    else:
+        fitted, rows = BOOSTERS[kind](), rows.astype({"city": "category", "branch": "category"})
+    expected = fitted.fit(rows, late).predict_proba(rows)
+    np.testing.assert_allclose(wrap_model(fitted, data).predict(data.x), expected, atol=1e-6)
 
 
 def test_classes_match_by_name_whatever_their_order():

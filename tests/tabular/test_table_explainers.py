@@ -146,6 +146,7 @@ def test_background_of_more_than_100_rows_is_used_whole(engine, monkeypatch):
 def test_lime_is_as_close_to_lime_as_lime_is_to_itself():
     data = numeric_table(audited=12)
     data.train_x[:, 3], data.x[:, 3] = data.train_x[:, 3] > 1, data.x[:, 3] > 1
+    data.train_x[:, 0], data.x[:, 0] = data.train_x[:, 0].clip(0) + 1, data.x[:, 0].clip(0) + 1
     model = train_model("mlp", data)
 
     def stock(seed):
@@ -165,6 +166,15 @@ def test_lime_gives_a_missing_value_its_own_bin(engine):
     model = wrap_model(lambda frame: 0.2 + 0.6 * frame["col 0"].isna(), data)
     found = values(model, "lime", data, data.x[:1], engine=engine)
     np.testing.assert_allclose(found, [[0.6, 0, 0, 0]], atol=0.01)
+
+
+def test_lime_says_which_rows_share_their_noise():
+    # Rows a hair apart fall in the same bins, so only their neighbourhood tells them apart.
+    rows = PLAIN.x[0] + np.linspace(0, 1e-6, 40)[:, None]
+    found = explain(train_model("mlp", PLAIN), "lime", rows, PLAIN)
+    alike = np.abs(found.values[:, None] - found.values).max(2) < 1e-6
+    np.testing.assert_array_equal(alike, found.noise_groups[:, None] == found.noise_groups)
+    assert not alike.all()
 
 
 def test_lime_gives_a_constant_column_exactly_nothing():

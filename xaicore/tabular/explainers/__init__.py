@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from operator import methodcaller
 
@@ -28,7 +29,7 @@ __all__ = [
 ]
 
 ENGINES = ("fast", "library")
-_METHODS_VERSION = 3
+_METHODS_VERSION = 5
 _TREES, _GRADIENTS = methodcaller("ensemble"), methodcaller("network")
 
 
@@ -106,27 +107,10 @@ def explain(
     method = chosen.fast if engine == "fast" else chosen.library
     doing = f"Explaining {model.name} with {chosen.label}"
 
-    def compute() -> Arrays:
-        _, first, copies = np.unique(row_keys(rows), return_index=True, return_inverse=True)
-        values = np.zeros((len(first), width))
-        variance, gap = np.full((2, len(first)), np.nan)
-        exact, parts = True, model.parts(rows[first]) if len(rows) else []
-        for number, (indices, member) in enumerate(parts):
-            share = part(progress, number / len(parts), (number + 1) / len(parts))
-            distinct = rows[first[indices]]
-            task = Task(member, distinct, reference, data, (seed, draw), device, share, doing)
-            task.report(0)
-            estimate = method(task)
-            values[indices], exact = estimate.values, exact and estimate.exact
-            if estimate.variance is not None:
-                variance[indices] = estimate.variance
-            if estimate.base is not None:
-                gap[indices] = task.probability(distinct) - estimate.base - estimate.values.sum(1)
-        if not np.isfinite(values).all():
-            raise NotApplicable("it gave values that aren't finite numbers")
-        checks = {"variance": variance[copies], "gap": gap[copies], "exact": np.array(exact)}
-        return {"values": values[copies], **checks}
+    def task(member: TableModel, distinct: Matrix, share: Progress) -> Task:
+        return Task(member, distinct, reference, data, (seed, draw), device, share, doing)
 
+    compute = partial(_run, method, task, model, rows, progress)
     settings = (_METHODS_VERSION, chosen.id, engine, seed, draw, data.target)
     try:
         if cache and chosen.cacheable:
@@ -138,7 +122,39 @@ def explain(
         raise NotApplicable(f"{chosen.label} doesn't apply to {model.name}: {reason}.") from None
     exact, variance = bool(result["exact"]), _mean(result["variance"])
     error = None if exact or variance is None else math.sqrt(variance)
-    return Attribution(result["values"], engine, exact, error, _mean(np.abs(result["gap"])))
+    shared = result["noise_group"] if (result["noise_group"] >= 0).any() else None
+    residual = _mean(np.abs(result["gap"]))
+    return Attribution(result["values"], engine, exact, error, residual, shared)
+
+
+def _run(
+    method: Method,
+    make_task: Callable[[TableModel, Matrix, Progress], Task],
+    model: TableModel,
+    rows: Matrix,
+    progress: Progress,
+) -> Arrays:
+    """Explain each distinct row once, with the part of the model that answers for it."""
+    _, first, copies = np.unique(row_keys(rows), return_index=True, return_inverse=True)
+    values, noise_group = np.zeros((len(first), rows.shape[1])), np.full(len(first), -1)
+    variance, gap = np.full((2, len(first)), np.nan)
+    exact, parts = True, model.parts(rows[first]) if len(rows) else []
+    for number, (indices, member) in enumerate(parts):
+        share = part(progress, number / len(parts), (number + 1) / len(parts))
+        task = make_task(member, rows[first[indices]], share)
+        task.report(0)
+        estimate = method(task)
+        values[indices], exact = estimate.values, exact and estimate.exact
+        if estimate.variance is not None:
+            variance[indices] = estimate.variance
+        if estimate.noise_groups is not None:
+            noise_group[indices] = estimate.noise_groups
+        if estimate.base is not None:
+            gap[indices] = task.probability(task.rows) - estimate.base - estimate.values.sum(1)
+    if not np.isfinite(values).all():
+        raise NotApplicable("it gave values that aren't finite numbers")
+    by_row = {"values": values, "variance": variance, "gap": gap, "noise_group": noise_group}
+    return {name: array[copies] for name, array in by_row.items()} | {"exact": np.array(exact)}
 
 
 def look_up(explainer: str | Explainer, engine: str) -> Explainer:

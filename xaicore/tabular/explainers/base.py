@@ -8,7 +8,7 @@ import numpy as np
 
 from xaicore.progress import Progress
 from xaicore.tabular.batching import slices
-from xaicore.tabular.dataset import Matrix, TableData, row_keys
+from xaicore.tabular.dataset import Indices, Matrix, TableData, row_keys
 from xaicore.tabular.models import TableModel
 
 
@@ -19,6 +19,8 @@ class Attribution:
     `exact` means that nothing was sampled or approximated. `error` is the root mean square
     standard error of a value, where the method can estimate it. `residual` is the mean gap
     between a row's sum and the change in probability that the sum should equal.
+    Where rows share their sampling noise, `noise_groups` (n,) numbers the independent sets, and
+    an interval over rows has to resample those.
     """
 
     values: Matrix
@@ -26,6 +28,7 @@ class Attribution:
     exact: bool
     error: float | None = None
     residual: float | None = None
+    noise_groups: Indices | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,7 @@ class Estimate:
     exact: bool
     variance: Matrix | None = None
     base: float | None = None
+    noise_groups: Indices | None = None
 
 
 @dataclass(frozen=True, eq=False)

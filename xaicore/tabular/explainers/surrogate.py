@@ -64,7 +64,9 @@ class _Bins:
         low, high, mean, deviation = self.moments.T
         first, last = ndtr((low - mean) / deviation)[which], ndtr((high - mean) / deviation)[which]
         normal = ndtri((first + within * (last - first)).clip(1e-15, 1 - 1e-15))
-        return ids, (mean[which] + deviation[which] * normal).clip(low[which], high[which])
+        values = (mean[which] + deviation[which] * normal).clip(low[which], high[which])
+        # For a bin that is one point, lime returns that point's z-score, 0. So must we, to match.
+        return ids, np.where((low == high)[which], 0, values)
 
 
 def lime(task: Task) -> Estimate:
@@ -74,7 +76,7 @@ def lime(task: Task) -> Estimate:
     ]
     located = np.array([b.locate(b.edges, c) for b, c in zip(bins, task.rows.T, strict=True)]).T
     own = task.probability(task.rows)
-    home = row_keys(task.rows) % NEIGHBOURHOODS
+    home = (row_keys(task.rows) % NEIGHBOURHOODS).astype(np.int64)
     values, variance = np.zeros(task.rows.shape), np.zeros(len(task.rows))
     for number in np.unique(home):
         uniform = qmc.Sobol(width, rng=np.random.default_rng([*task.seeds, number])).random(SAMPLES)
@@ -89,7 +91,7 @@ def lime(task: Task) -> Estimate:
                 sample_bins == pattern[:, None], worth, own[alike]
             )
         task.report((number + 1) / NEIGHBOURHOODS)
-    return Estimate(values, exact=False, variance=variance)
+    return Estimate(values, exact=False, variance=variance, noise_groups=home)
 
 
 def _fit(matches: NDArray[np.bool_], worth: Matrix, own: Matrix) -> tuple[Matrix, float]:

@@ -2,8 +2,9 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy import sparse
 from xaicore.errors import InputError, NotApplicable
 from xaicore.tabular.dataset import Indices, Matrix, TableData
 from xaicore.tabular.models import tree_formats
-from xaicore.tabular.models.matching import match_columns
+from xaicore.tabular.models.matching import decoder, match_columns, value_key
 from xaicore.tabular.models.onnx_session import onnx_predictor
 from xaicore.tabular.models.trees import Tree, as_float32
 
@@ -45,6 +46,24 @@ def is_a(model: object, module: str, *kinds: str) -> bool:
     return loaded is not None and isinstance(model, tuple(getattr(loaded, k) for k in kinds))
 
 
+def parts_within(model: Any) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+    """Every object below a fitted estimator, with the objects that hold it, outermost first."""
+    pending: list[tuple[Any, tuple[Any, ...]]] = [(model, ())]
+    visited = set()
+    while pending:
+        part, holders = pending.pop()
+        yield part, holders
+        if id(part) in visited:
+            continue
+        visited.add(id(part))
+        if isinstance(part, dict | list | tuple):
+            pending += [(m, holders) for m in (part.values() if isinstance(part, dict) else part)]
+        elif isinstance(part, np.ndarray) and part.dtype == object:
+            pending += [(member, holders) for member in part.flat]
+        elif hasattr(part, "__dict__") and not isinstance(part, ModuleType | type):
+            pending += [(member, (*holders, part)) for member in vars(part).values()]
+
+
 def adapt(model: Any, data: TableData, name: str) -> Adapter:
     model = getattr(model, "best_estimator_", model)
     labels = list(model.classes_) if hasattr(model, "classes_") else None
@@ -55,7 +74,8 @@ def adapt(model: Any, data: TableData, name: str) -> Adapter:
     if hasattr(model, "predict_proba"):
         return _adapt_estimator(model, labels, data, name)
     if callable(model):
-        return Adapter(lambda x: _in_class_order(model(data.schema.decode(x)), data))
+        decode = decoder(data)
+        return Adapter(lambda x: _in_class_order(model(decode(x)), data))
     raise InputError(
         f"{name} gives no probabilities. Use a classifier with predict_proba, an XGBoost or "
         "LightGBM model, a torch module, an ONNX session, or a function of a DataFrame."
@@ -103,9 +123,9 @@ def _adapt_booster(booster: Any, labels: list[Any] | None, data: TableData, name
         inputs = x[:, columns]
         for j, levels in known.items():
             own = schema.categories.get(schema.names[columns[j]])
-            codes: dict[Any, float] = {(str(v) if own else v): at for at, v in enumerate(levels)}
+            codes: dict[Any, float] = {value_key(level): at for at, level in enumerate(levels)}
             if own:
-                codes = {code: codes.get(level, np.nan) for code, level in enumerate(own)}
+                codes = {at: codes.get(value_key(level), np.nan) for at, level in enumerate(own)}
             inputs[:, j] = pd.Series(inputs[:, j]).map(codes)
         return as_float32(inputs) if xgboost else inputs
 
@@ -139,10 +159,13 @@ def _adapt_estimator(model: Any, labels: list[Any] | None, data: TableData, name
     last = model[-1] if is_a(model, "sklearn.pipeline", "Pipeline") else model
     histogram = is_a(last, "sklearn.ensemble", "HistGradientBoostingClassifier")
 
+    encoders = (part for part, _ in parts_within(model) if hasattr(part, "categories_"))
+    decode = decoder(data, [levels for encoder in encoders for levels in encoder.categories_])
+
     def given(x: Matrix) -> Any:
         if names is None and width is not None:
-            return schema.decode(x).to_numpy() if schema.categories else x
-        frame = schema.decode(x)
+            return decode(x).to_numpy() if schema.categories else x
+        frame = decode(x)
         return frame if names is None else frame.iloc[:, columns].set_axis(list(names), axis=1)
 
     def encode(x: Matrix) -> Matrix:

@@ -1,12 +1,15 @@
-"""Matching a foreign model's column and class names to the table's."""
+"""Matching a foreign model's columns, classes and categories to the table's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from xaicore.cells import name_key
 from xaicore.errors import InputError
-from xaicore.tabular.dataset import Indices, TableData
+from xaicore.tabular.dataset import Indices, Matrix, TableData
 
 
 def _plain(name: object) -> str:
@@ -37,10 +40,34 @@ def match_columns(wanted: Sequence[object] | int | None, data: TableData, model:
     return np.array(columns)
 
 
-def _label(value: object) -> str | float:
+def value_key(value: object) -> str | float:
+    """Equal for the spellings that reading a table treats as one class or category."""
     with suppress(ValueError):
         return float(str(value))
-    return str(value).strip().casefold()
+    return {"false": 0.0, "true": 1.0}.get(name_key(value), name_key(value))
+
+
+def decoder(
+    data: TableData, vocabularies: Sequence[Sequence[object]] = ()
+) -> Callable[[Matrix], pd.DataFrame]:
+    """Coded rows to a frame whose categories are spelled as a model expects them.
+
+    Reading a table tidies its text, and an encoder would silently ignore "Rome" where it learned
+    " Rome". So each column takes its spellings from the one of the model's `vocabularies` that
+    knows most of its levels. Failing that, codes such as "7" become the numbers they were.
+    """
+    known = [{value_key(word): word for word in words} for words in vocabularies]
+    spelled = {}
+    for name, levels in data.schema.categories.items():
+        keys = [value_key(level) for level in levels]
+        best = max(
+            known, key=lambda words: (len(words.keys() & set(keys)), -len(words)), default={}
+        )
+        plain = keys if all(isinstance(key, float) for key in keys) else levels
+        spelled[name] = tuple(map(best.get, keys, plain))
+    schema = replace(data.schema, categories=spelled)  # type: ignore[arg-type]
+    numeric = [n for n, words in spelled.items() if not any(isinstance(w, str) for w in words)]
+    return lambda x: schema.decode(x).astype(dict.fromkeys(numeric, float))
 
 
 def match_classes(labels: Sequence[object] | None, data: TableData, model: str) -> Indices:
@@ -49,11 +76,11 @@ def match_classes(labels: Sequence[object] | None, data: TableData, model: str) 
     Outputs without labels, or labelled 0, 1, ... where the classes aren't, are taken in order.
     """
     count = len(data.classes)
-    theirs = [_label(label) for label in (range(count) if labels is None else labels)]
-    ours = [_label(name) for name in data.classes]
+    theirs = [value_key(label) for label in (range(count) if labels is None else labels)]
+    ours = [value_key(name) for name in data.classes]
     if len(theirs) == len(set(ours)) == count and set(theirs) == set(ours):
         return np.array([theirs.index(name) for name in ours])
-    if theirs in (list(range(count)), ["false", "true"][: 2 * (count == 2)]):
+    if theirs == list(range(count)):
         return np.arange(count)
     raise InputError(
         f"{model} predicts the classes {', '.join(map(str, labels or ()))}, but {data.name} has "

@@ -8,7 +8,7 @@ import pandas as pd
 
 from xaicore.errors import InputError
 from xaicore.tabular.dataset import Matrix, TableData
-from xaicore.tabular.models.matching import match_columns
+from xaicore.tabular.models.matching import decoder, match_columns
 
 _LABEL_PROBES = 1000
 
@@ -26,14 +26,14 @@ def onnx_predictor(
             "pipeline, with one named input for each column."
         )
     wanted = (width if isinstance(width, int) else None) if one_matrix else [i.name for i in inputs]
-    columns = match_columns(wanted, data, name)
+    columns, decode = match_columns(wanted, data, name), decoder(data)
     real = [o.name for o in outputs if "float" in o.type or "double" in o.type]
     scores = next((o for o in real if "prob" in o.lower()), (real or [outputs[0].name])[0])
 
     def run(x: Matrix, output: str = scores) -> Any:
         if inputs[0].shape[:1] == [1] and len(x) > 1:  # exported for one row at a time
             return np.concatenate([run(row[None], output) for row in x])
-        given = [x] if one_matrix else [c for _, c in schema.decode(x).iloc[:, columns].items()]
+        given = [x] if one_matrix else [c for _, c in decode(x).iloc[:, columns].items()]
         feed = {spec.name: _tensor(part, spec) for spec, part in zip(inputs, given, strict=True)}
         (found,) = session.run([output], feed)
         return pd.DataFrame(found) if isinstance(found, list) else found

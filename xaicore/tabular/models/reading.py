@@ -13,7 +13,7 @@ from xaicore.cache import file_digest, scratch_folder
 from xaicore.errors import InputError, XaicoreError
 from xaicore.tabular.dataset import TableData
 from xaicore.tabular.models import MODEL_SUFFIXES, PICKLE_SUFFIXES, TableModel, stored, tree_formats
-from xaicore.tabular.models.adapters import booster_trees, is_a
+from xaicore.tabular.models.adapters import booster_trees, is_a, parts_within
 from xaicore.tabular.models.trees import Tree, check_links
 from xaicore.tabular.models.wrapping import wrap
 
@@ -36,6 +36,7 @@ TRUSTED_TYPES = (
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
 )
+_TREE_HOLDERS = {"tree_", "estimators_", "_predictors"}
 
 
 def read_model(path: Path, data: TableData, *, allow_pickle: bool) -> TableModel:
@@ -85,21 +86,20 @@ def _read_skops(path: Path) -> Any:
             "code. Export the model as ONNX, or pass it in Python."
         )
     model = skops.io.load(path, trusted=list(TRUSTED_TYPES))
-    _check_trees_within(model, 0, set())
+    for part, holders in parts_within(model):
+        _check_part(part, holders)
     return model
 
 
-def _check_trees_within(part: Any, width: int, visited: set[tuple[int, int]]) -> None:
-    """Check every tree below `part` against `width`, the columns that its estimator takes."""
-    if (id(part), width) in visited:
-        return
-    visited.add((id(part), width))
+def _check_part(part: Any, holders: tuple[Any, ...]) -> None:
+    # A forest checks the width of the rows once, and its trees then trust them.
+    widths = [h.n_features_in_ for h in holders[-2:] if _TREE_HOLDERS & vars(h).keys()]
     if is_a(part, "sklearn.tree._tree", "Tree"):
         if part.node_count > part.capacity:
             raise ValueError("a tree counts more nodes than it holds")
-        _check([tree_formats.sklearn_tree(part)], width)
+        _check([tree_formats.sklearn_tree(part)], min(widths, default=0))
     elif type(part).__name__ == "TreePredictor":
-        _check([tree_formats.histogram_tree(part)], width)
+        _check([tree_formats.histogram_tree(part)], min(widths, default=0))
         sets = part.nodes["bitset_idx"][part.nodes["is_categorical"] > 0]
         if (sets >= len(part.raw_left_cat_bitsets)).any():
             raise ValueError("a tree refers to categories that it doesn't hold")
@@ -107,15 +107,6 @@ def _check_trees_within(part: Any, width: int, visited: set[tuple[int, int]]) ->
         _check(booster_trees(part), part.num_features())
     elif is_a(part, "lightgbm", "Booster"):
         _check(booster_trees(part), part.num_feature())
-    elif isinstance(part, dict | list | tuple) or getattr(part, "dtype", None) == np.object_:
-        members = part.values() if isinstance(part, dict) else getattr(part, "flat", part)
-        for member in members:
-            _check_trees_within(member, width, visited)
-    elif hasattr(part, "__dict__") and not isinstance(part, type):
-        own = vars(part).get("n_features_in_", width)
-        if "tree_" in vars(part) and width:
-            own = min(own, width)  # a forest checks the rows once, and its trees then trust them
-        _check_trees_within(vars(part), own, visited)
 
 
 def _check(trees: list[Tree], width: int) -> None:
@@ -125,7 +116,7 @@ def _check(trees: list[Tree], width: int) -> None:
 
 def _read_xgboost(path: Path) -> Any:
     booster = import_module("xgboost").Booster(model_file=bytearray(path.read_bytes() or b" "))
-    _check(booster_trees(booster), booster.num_features())
+    _check_part(booster, ())
     return booster
 
 
@@ -135,7 +126,7 @@ def _read_lightgbm(path: Path) -> Any:
         raise ValueError("it has no complete list of trees")
     # LightGBM seeks by these sizes unchecked, and ends the process if an editor has changed them.
     booster = import_module("lightgbm").Booster(model_str=re.sub(r"tree_sizes=.*\n", "", text))
-    _check(booster_trees(booster), booster.num_feature())
+    _check_part(booster, ())
     return booster
 
 
