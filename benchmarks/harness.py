@@ -22,6 +22,17 @@ class Row:
     note: str = ""
 
 
+@dataclass(frozen=True)
+class Budget:
+    """One absolute measurement, and the most that it may be."""
+
+    work: str
+    value: float
+    limit: float | None = None
+    unit: str = "s"
+    note: str = ""
+
+
 def best_time(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
     """The shortest wall-clock time of several runs, and the last result."""
     times = []

@@ -27,7 +27,7 @@ with right:
         "Counts as no weight below", 0.001, 0.1, "tolerance", default=NEAR_ZERO, step=0.001
     )
 column = schema.names.index(feature)
-shares = near_zero(attributions_of(audit), {feature: column}, audit.groups, tolerance)
+shares = near_zero(attributions_of(audit), {feature: column}, audit.groups, audit.noise, tolerance)
 
 rated = np.nan if zero is None else select(zero, feature=feature)["share"].iloc[0]
 sentences = [

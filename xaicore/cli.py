@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from xaicore.commands import audits, images, score, serve, tables, training
+from xaicore.commands import audits, images, improve, score, serve, tables, training
 from xaicore.errors import XaicoreError, explain_failure
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     images.images,
     images.leaf,
     score.score,
+    improve.improve,
     training.train,
     tables.template,
     audits.report,

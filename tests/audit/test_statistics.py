@@ -61,6 +61,15 @@ def test_intervals_cover_the_truth_although_rows_repeat(centre, count, resampled
     assert 0.915 <= np.mean(covered) <= 0.985
 
 
+def test_noise_that_rows_share_widens_intervals_and_raises_no_false_alarms():
+    rng, sets = np.random.default_rng(4), np.arange(400) % 8
+    samples = rng.normal(size=(300, 400)) + rng.normal(0, 0.5, (300, 8))[:, sets]
+    intervals = [estimate(sample, noise=sets) for sample in samples]
+    assert np.mean([found.low <= 0 <= found.high for found in intervals]) >= 0.9
+    assert np.mean([paired_test(sample, noise=sets).p < 0.01 for sample in samples]) <= 0.03
+    assert np.mean([paired_test(sample).p < 0.01 for sample in samples]) > 0.3
+
+
 def test_a_share_of_zero_is_not_called_certain():
     wilson = stats.binomtest(0, 30).proportion_ci(method="wilson")
     assert estimate(np.zeros(30, bool)).high == pytest.approx(wilson.high)

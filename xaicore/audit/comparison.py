@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from xaicore.audit.result import ALL_ITEMS, Audit, is_baseline
-from xaicore.audit.summaries import paired_gain, with_verdicts
+from xaicore.audit.summaries import paired_gain, shared_noise, with_verdicts
 from xaicore.errors import InputError
 
 
@@ -70,7 +70,11 @@ def compare(
         rows.append(
             {"model": model, "against": counterparts[model], "explainer": explainer, "metric": name}
             | {"before": centre(old), "after": centre(new)}
-            | paired_gain(metric.sign * (new - old), after.groups[later][both])
+            | paired_gain(
+                metric.sign * (new - old),
+                after.groups[later][both],
+                shared_noise(after, [(model, explainer)], later[both]),
+            )
         )
     if not rows:
         raise InputError("The audits share no model, explainer and metric to compare.")

@@ -109,6 +109,13 @@ class Audit:
         return pd.factorize(self.items["group"])[0]
 
     @cached_property
+    def noise(self) -> dict[Pair, NDArray[np.int64]]:
+        """For pairs whose items share sampling noise: which independent set each item is in."""
+        pairs = ((model, name) for model in self.models for name in self.manifest["explainers"])
+        keys = {pair: "/".join([*pair, "noise"]) for pair in pairs}
+        return {pair: self.arrays[key] for pair, key in keys.items() if key in self.arrays}
+
+    @cached_property
     def strata(self) -> dict[str, NDArray[np.bool_]]:
         """Which items belong to the whole and to each true class."""
         labels = self.items["label"]

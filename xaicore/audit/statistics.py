@@ -1,6 +1,6 @@
 """Intervals and tests. Items of one group (duplicates) always count as one observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -135,9 +135,21 @@ def _median_bounds(
 
 
 def estimate(
-    values: ArrayLike, groups: ArrayLike | None = None, *, centre: str = "mean"
+    values: ArrayLike,
+    groups: ArrayLike | None = None,
+    *,
+    centre: str = "mean",
+    noise: ArrayLike | None = None,
 ) -> Estimate:
-    """The mean or median with a bootstrap interval over whole groups. NaNs are left out."""
+    """The mean or median with a bootstrap interval over whole groups. NaNs are left out.
+
+    `noise` numbers sets of items that share sampling noise. The interval then also spans the one
+    from resampling those sets.
+    """
+    if noise is not None:
+        usual, by_set = (estimate(values, unit, centre=centre) for unit in (groups, noise))
+        low, high = np.fmin(usual.low, by_set.low), np.fmax(usual.high, by_set.high)
+        return replace(usual, low=float(low), high=float(high))
     numbers, members = _defined(values, groups)
     if not len(numbers):
         return Estimate(np.nan, np.nan, np.nan, 0)
@@ -157,8 +169,13 @@ def estimate(
     return Estimate(value, float(min(low, value)), float(max(high, value)), count)
 
 
-def paired_test(differences: ArrayLike, groups: ArrayLike | None = None) -> PairedTest:
-    """Two-sided test that paired differences centre on zero; a positive effect means above."""
+def paired_test(
+    differences: ArrayLike, groups: ArrayLike | None = None, *, noise: ArrayLike | None = None
+) -> PairedTest:
+    """Two-sided test that paired differences centre on zero; a positive effect means above.
+
+    With `noise` as in `estimate`, p is at least that of a t-test on the sets' mean differences.
+    """
     from scipy import stats
 
     numbers, members = _defined(differences, groups)
@@ -180,6 +197,11 @@ def paired_test(differences: ArrayLike, groups: ArrayLike | None = None) -> Pair
         p = stats.wilcoxon(moved).pvalue
     else:
         p = _exact_p_with_ties(ranks, signed_sum)
+    if noise is not None:
+        numbers, sets = _defined(differences, noise)
+        by_set = np.bincount(sets, numbers) / np.bincount(sets)
+        if np.ptp(by_set) > 10.0**-ROUNDING_DECIMALS:
+            p = max(p, stats.ttest_1samp(by_set, 0).pvalue)
     return PairedTest(len(means), float(p), float(effect), "tested")
 
 

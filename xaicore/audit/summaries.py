@@ -1,16 +1,22 @@
 """The tables that every audit has: summaries, and paired tests between explainers."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import ALL_ITEMS, SERIES_COLUMNS, Audit, is_baseline, select
+from xaicore.audit.result import ALL_ITEMS, SERIES_COLUMNS, Audit, Pair, is_baseline, select
 from xaicore.audit.statistics import ALPHA, Estimate, estimate, holm, paired_test
 
 SUMMARY_COLUMNS = [*SERIES_COLUMNS, "n", "mean", "median", "ci_low", "ci_high"]
 _TEST_COLUMNS = ["gain", "ci_low", "ci_high", "n", "p", "effect", "status"]
+
+
+def shared_noise(audit: Audit, pairs: Iterable[Pair], items: np.ndarray) -> np.ndarray | None:
+    """The noise sets of these items, if any of the pairs has them."""
+    return next((audit.noise[pair][items] for pair in pairs if pair in audit.noise), None)
 
 
 def summarise(audit: Audit) -> pd.DataFrame:
@@ -22,7 +28,9 @@ def summarise(audit: Audit) -> pd.DataFrame:
             values = values[member]
             if count := np.count_nonzero(~np.isnan(values)):
                 centre = audit.metrics[key[2]].centre
-                found = estimate(values, groups, centre=centre)
+                found = estimate(
+                    values, groups, centre=centre, noise=shared_noise(audit, [key[:2]], member)
+                )
                 mean = found.value if centre == "mean" else np.nanmean(values)
                 median = found.value if centre == "median" else np.nanmedian(values)
                 rows.append((stratum, *key, count, mean, median, found.low, found.high))
@@ -33,11 +41,13 @@ def overall(by_class: pd.DataFrame) -> pd.DataFrame:
     return select(by_class, stratum=ALL_ITEMS)[SUMMARY_COLUMNS].reset_index(drop=True)
 
 
-def paired_gain(gains: np.ndarray, groups: np.ndarray) -> dict[str, object]:
+def paired_gain(
+    gains: np.ndarray, groups: np.ndarray, noise: np.ndarray | None = None
+) -> dict[str, object]:
     """The mean of paired gains with its interval, and their signed-rank test."""
-    gain = estimate(gains, groups)
+    gain = estimate(gains, groups, noise=noise)
     bounds = {"gain": gain.value, "ci_low": gain.low, "ci_high": gain.high}
-    return bounds | asdict(paired_test(gains, groups))
+    return bounds | asdict(paired_test(gains, groups, noise=noise))
 
 
 def with_verdicts(
@@ -66,6 +76,7 @@ def paired_tests(audit: Audit, *, against_baselines: bool) -> pd.DataFrame:
         real = audit.explainers(model)
         to_baselines = [(name, other) for name in real for other in names if is_baseline(other)]
         for first, second in to_baselines if against_baselines else combinations(real, 2):
+            pairs = [(model, first), (model, second)]
             for name, metric in audit.metrics.items():
                 one, other = (audit.series.get((model, e, name)) for e in (first, second))
                 if one is None or other is None:
@@ -73,7 +84,11 @@ def paired_tests(audit: Audit, *, against_baselines: bool) -> pd.DataFrame:
                 gains = metric.sign * (one - other)
                 keys = {"model": model, "metric": name, "explainer": first, "against": second}
                 rows += [
-                    keys | {"stratum": stratum} | paired_gain(gains[member], audit.groups[member])
+                    keys
+                    | {"stratum": stratum}
+                    | paired_gain(
+                        gains[member], audit.groups[member], shared_noise(audit, pairs, member)
+                    )
                     for stratum, member in audit.strata.items()
                     if not np.isnan(gains[member]).all()
                 ]
@@ -81,11 +96,11 @@ def paired_tests(audit: Audit, *, against_baselines: bool) -> pd.DataFrame:
     return with_verdicts(rows, [*family, "explainer", "against"], family)
 
 
-def beats_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[tuple[str, str]]:
+def beats_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[Pair]:
     """The (model, explainer) pairs that beat every baseline, in the test and in the centre."""
     sign = audit.metrics[metric].sign
     centres = ranked(audit, metric, stratum).set_index(["model", "explainer"])["centre"].to_dict()
-    won: dict[tuple[str, str], bool] = {}
+    won: dict[Pair, bool] = {}
     for test in select(audit.tables["baselines"], metric=metric, stratum=stratum).itertuples():
         pair = (test.model, test.explainer)
         ahead = sign * (centres[pair] - centres[test.model, test.against]) > 0
@@ -103,7 +118,7 @@ def ranked(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> pd.DataFrame:
     return rows.sort_values(["centre", "mean"], ascending=not definition.higher_is_better)
 
 
-def best_pair(audit: Audit) -> tuple[str, str] | None:
+def best_pair(audit: Audit) -> Pair | None:
     """The model and explainer with the best main score, if any was scored."""
     rows = ranked(audit, audit.main_metric).query("not baseline")
     return next(zip(rows["model"], rows["explainer"], strict=True), None)

@@ -33,9 +33,12 @@ def serve(
 def list_data() -> None:
     """List the named datasets and say which are present."""
     from xaicore import sources
+    from xaicore.vision import models
 
     for name, source in sources.SOURCES.items():
         print(f"{name:16} {'present' if sources.locate(name) else 'absent':9} {source.description}")
+    state = "present" if models.backbone_present() else "absent"
+    print(f"{'backbone':16} {state:9} ImageNet ResNet-50, under the leaf heads (102 MB)")
     print(f"{'demo-screening':16} {'built in':9} synthetic transactions with known importances")
     print(f"{'demo-leaves':16} {'built in':9} synthetic leaves with masks")
     print(f"Data folder: {data_dir()}", file=sys.stderr)
@@ -46,7 +49,11 @@ def fetch_data(
 ) -> None:
     """Download and verify a named dataset."""
     from xaicore import sources
+    from xaicore.vision.models import fetch_backbone
 
     with working() as progress:
-        folder = sources.fetch(name, progress=progress)
-    print(f"{name} is in {folder}")
+        if name == "backbone":
+            fetch_backbone(progress)
+        else:
+            sources.fetch(name, progress=progress)
+    print(f"{name} is ready.")

@@ -7,13 +7,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import Floats
+from xaicore.audit.result import Floats, Pair
 from xaicore.audit.statistics import Estimate, estimate, one_of_each_group, shuffle_test
 from xaicore.tabular.dataset import Indices, Matrix
 from xaicore.tabular.distances import DISTANCES, EPSILON, METRICS, distances, distances_of_many
 
-Attributions = Mapping[tuple[str, str], Matrix]
-"""By (model, explainer), each (n, d)."""
+Attributions = Mapping[Pair, Matrix]
+Noise = Mapping[Pair, Indices]
+"""As `Audit.noise`."""
 
 NEAR_ZERO = 0.01
 SHUFFLED_ROWS = 150
@@ -32,7 +33,9 @@ class Reference:
     raters: Matrix | None = None
 
 
-def correlation(first: Floats, second: Floats, groups: Indices) -> Estimate:
+def correlation(
+    first: Floats, second: Floats, groups: Indices, noise: Indices | None = None
+) -> Estimate:
     """Pearson's r over the rows where both are known; NaN if either is constant there."""
     known = ~np.isnan(first + second)
     x, y = first[known], second[known]
@@ -41,21 +44,23 @@ def correlation(first: Floats, second: Floats, groups: Indices) -> Estimate:
     x, y = (x - x.mean()) / x.std(), (y - y.mean()) / y.std()
     r = float(np.clip(np.mean(x * y), -1, 1))
     # Resampling each row's influence on r, on Fisher's scale, where its spread is symmetric.
-    influence = estimate(x * y - r * (x**2 + y**2) / 2, groups[known])
+    influence = estimate(
+        x * y - r * (x**2 + y**2) / 2, groups[known], noise=None if noise is None else noise[known]
+    )
     inside = np.clip(r, -1 + 1e-12, 1 - 1e-12)
     margin = (influence.high - influence.low) / 2 / (1 - inside**2)
     low, high = np.tanh(np.arctanh(inside) + np.array([-margin, margin]))
     return Estimate(r, float(low), float(high), influence.n)
 
 
-def correlations(attributions: Attributions, reference: Reference) -> pd.DataFrame:
+def correlations(attributions: Attributions, reference: Reference, noise: Noise) -> pd.DataFrame:
     """Per feature: r between attribution and rating, and how often their signs are opposite."""
     rows = []
     ratings = np.asfortranarray(reference.ratings).T
     for pair, values in attributions.items():
         columns = np.asfortranarray(values if reference.signed else np.abs(values)).T
         for feature, e, a in zip(reference.features, columns, ratings, strict=True):
-            r = correlation(e, a, reference.groups)
+            r = correlation(e, a, reference.groups, noise.get(pair))
             both = (np.abs(e) > EPSILON) & (np.abs(a) > EPSILON)
             opposite = np.mean(e[both] * a[both] < 0) if both.any() else np.nan
             rows.append((*pair, feature, *r.figures, r.n, opposite))
@@ -77,13 +82,14 @@ def near_zero(
     attributions: Attributions,
     features: Mapping[str, int],
     groups: Indices,
+    noise: Noise,
     tolerance: float = NEAR_ZERO,
 ) -> pd.DataFrame:
     """The share of rows where |attribution| < tolerance, for the named columns."""
     rows = []
     for pair, values in attributions.items():
         for feature, column in features.items():
-            share = estimate(np.abs(values[:, column]) < tolerance, groups)
+            share = estimate(np.abs(values[:, column]) < tolerance, groups, noise=noise.get(pair))
             rows.append((*pair, feature, *share.figures, share.n))
     return pd.DataFrame(rows, columns=["model", "explainer", "feature", "share", *_ESTIMATE])
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import Audit, Floats, long_scores
+from xaicore.audit.result import Audit, Floats, Pair, long_scores
 from xaicore.audit.storage import cached_audit
 from xaicore.cache import digest, file_digest
 from xaicore.errors import InputError, NotApplicable
 from xaicore.progress import Progress, part, silent
 from xaicore.tabular import checks, profile
 from xaicore.tabular.analyses import Reference
-from xaicore.tabular.dataset import Matrix, TableData
+from xaicore.tabular.dataset import Indices, Matrix, TableData
 from xaicore.tabular.distances import TableMetric
 from xaicore.tabular.explainers import EXPLAINERS, Explainer, explain, look_up
 from xaicore.tabular.loading import load_table_data
@@ -58,7 +58,8 @@ class _Run:
     metrics: Sequence[TableMetric]
     models: dict[str, TableModel] = field(default_factory=dict)
     explainers: dict[str, Explainer] = field(default_factory=dict)
-    attributions: dict[tuple[str, str], Matrix] = field(default_factory=dict)
+    attributions: dict[Pair, Matrix] = field(default_factory=dict)
+    noise: dict[Pair, Indices] = field(default_factory=dict)
     predictions: dict[str, object] = field(default_factory=dict)
     check_values: dict[tuple[str, str, str], Floats] = field(default_factory=dict)
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
@@ -109,6 +110,8 @@ class _Run:
                 continue
             self.explainers[explainer.id] = explainer
             self.attributions[model.name, explainer.id] = result.values
+            if result.noise_groups is not None:
+                self.noise[model.name, explainer.id] = result.noise_groups
             accuracy = pd.Series(
                 {"sampling_error": result.error, "residual": result.residual}, dtype=float
             )
@@ -164,6 +167,7 @@ class _Run:
             Reference(data.schema.names, ratings, data.groups, data.signed, data.raters),
             items,
             rows=data.x,
+            noise=self.noise,
             metrics=self.metrics,
             tables={name: pd.concat(rows, ignore_index=True) for name, rows in self.parts.items()},
             checks=long_scores(checked, self.check_values, name="check"),

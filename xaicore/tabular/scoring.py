@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from xaicore.audit.assemble import assemble
-from xaicore.audit.result import Audit, long_scores
+from xaicore.audit.result import Audit, Pair, long_scores
 from xaicore.errors import InputError
 from xaicore.tabular import analyses
-from xaicore.tabular.analyses import Attributions, Reference
+from xaicore.tabular.analyses import Attributions, Noise, Reference
 from xaicore.tabular.baselines import BASELINES, baseline_explanations
 from xaicore.tabular.dataset import Matrix, Schema, row_keys
 from xaicore.tabular.distances import METRICS, TableMetric, distances_of_many
@@ -29,15 +29,15 @@ def _metrics(extra: Iterable[TableMetric], signed: bool) -> dict[str, TableMetri
 
 
 def _rating_tables(
-    attributions: Attributions, reference: Reference, seed: int
+    attributions: Attributions, reference: Reference, noise: Noise, seed: int
 ) -> dict[str, pd.DataFrame]:
     zero = analyses.rated_zero(reference)
     suspects = zero["feature"][(zero["share"] >= IRRELEVANT_SHARE) | (zero.index == 0)]
     columns = {name: reference.features.index(name) for name in suspects}
     tables = {
         "rated_zero": zero,
-        "correlations": analyses.correlations(attributions, reference),
-        "near_zero": analyses.near_zero(attributions, columns, reference.groups),
+        "correlations": analyses.correlations(attributions, reference, noise),
+        "near_zero": analyses.near_zero(attributions, columns, reference.groups, noise),
     }
     if attributions:
         tables["specificity"] = analyses.specificity(attributions, reference, seed=seed)
@@ -52,6 +52,7 @@ def scored_audit(
     items: pd.DataFrame,
     *,
     rows: Matrix | None = None,
+    noise: Noise | None = None,
     metrics: Iterable[TableMetric] = (),
     tables: Mapping[str, pd.DataFrame] | None = None,
     explainers: Mapping[str, str],
@@ -80,10 +81,11 @@ def scored_audit(
         series = {
             (*pair, name): values for pair, s in by_pair.items() for name, values in s.items()
         }
-        found |= _rating_tables(attributions, reference, seed)
+        found |= _rating_tables(attributions, reference, noise or {}, seed)
     content = reference.ratings if is_rated or rows is None else rows
     fingerprints = row_keys(content[:, np.argsort(reference.features)]).view(np.int64)
-    arrays = {"/".join(pair): values for pair, values in attributions.items()}
+    arrays: dict[str, Any] = {"/".join(pair): values for pair, values in attributions.items()}
+    arrays |= {"/".join([*pair, "noise"]): sets for pair, sets in (noise or {}).items()}
     return assemble(
         items.assign(group=reference.groups, fingerprint=fingerprints),
         long_scores(items.index, series),
@@ -101,7 +103,7 @@ def scored_audit(
     )
 
 
-def attributions_of(audit: Audit) -> dict[tuple[str, str], Matrix]:
+def attributions_of(audit: Audit) -> dict[Pair, Matrix]:
     """A tabular audit's attributions, by (model, explainer)."""
     pairs = ((model, name) for model in audit.models for name in audit.manifest["explainers"])
     return {pair: audit.arrays["/".join(pair)] for pair in pairs if "/".join(pair) in audit.arrays}

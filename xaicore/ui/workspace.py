@@ -21,7 +21,6 @@ from xaicore.files import safe_relative, write_atomic
 from xaicore.locations import workspace_dir
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-PARTS = ("tables", "table-models", "images", "image-models", "audits")
 OWN = "own:"
 """Marks the id of something in the workspace, apart from the built-in names."""
 
@@ -31,12 +30,15 @@ def is_shared() -> bool:
     if os.environ.get("XAICORE_SINGLE_USER"):
         return False
     hosts = st.get_option("server.allowedHosts")
-    names = [st.get_option("server.address"), *hosts]
-    return not hosts or any(name not in LOOPBACK for name in names) or _sign_in_configured()
+    named = not hosts or any(
+        name not in LOOPBACK for name in [st.get_option("server.address"), *hosts]
+    )
+    proxied = any(header in st.context.headers for header in ("Forwarded", "X-Forwarded-For"))
+    return named or proxied or bool(st.user.get("sub"))
 
 
 def _sign_in_configured() -> bool:
-    return "is_logged_in" in st.user and st.secrets.load_if_toml_exists() and "auth" in st.secrets
+    return st.secrets.load_if_toml_exists() and "auth" in st.secrets
 
 
 def require_sign_in() -> None:
@@ -60,7 +62,7 @@ def workspace() -> Path:
 
 
 def stored(part: str) -> dict[str, Path]:
-    """The entries of one of the workspace's PARTS, by name."""
+    """The entries of one part of the workspace ("tables", "audits"), by name."""
     entries = sorted((workspace() / part).glob("*"))
     return {entry.name: entry for entry in entries if not entry.name.startswith(".")}
 
