@@ -36,7 +36,8 @@ with st.container(horizontal=True):
             show_chart(violins(audit, model, metric, stratum), f"{metric}-{model}-{place}")
 if any({"ks-data", "treeshap-int"} <= set(audit.explainers(model)) for model in models):
     st.caption(
-        "For a forest, exact KS-Data is TreeSHAP-Int: both are Shapley values against the same background."
+        "For a forest, exact KS-Data is TreeSHAP-Int: both are Shapley values against the same"
+        " background."
     )
 
 show_evidence(audit, metric, stratum)

@@ -55,7 +55,8 @@ with heatmap:
     visible = features[start : start + MOST_FEATURES]
     if len(visible) < len(features):
         st.caption(
-            f"Features {start + 1} to {start + len(visible)} of {len(features)}. Choose a feature below to see others."
+            f"Features {start + 1} to {start + len(visible)} of {len(features)}. Choose a feature"
+            " below to see others."
         )
     for point in show_chart(
         correlation_heatmap(audit, visible, (pair, feature)), "correlations", selectable=True

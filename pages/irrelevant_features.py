@@ -31,10 +31,15 @@ shares = near_zero(attributions_of(audit), {feature: column}, audit.groups, audi
 
 rated = np.nan if zero is None else select(zero, feature=feature)["share"].iloc[0]
 sentences = [
-    f"{feature} isn't rated yet."
-    if np.isnan(rated)
-    else f"The {audit.manifest['reference']} put {feature} at 0 on {rated:.1%} of rows.",
-    f"Explanations give it almost no weight on {shares['share'].min():.0%} to {shares['share'].max():.0%} of rows.",
+    (
+        f"{feature} isn't rated yet."
+        if np.isnan(rated)
+        else f"The {audit.manifest['reference']} put {feature} at 0 on {rated:.1%} of rows."
+    ),
+    (
+        f"Explanations give it almost no weight on {shares['share'].min():.0%} to"
+        f" {shares['share'].max():.0%} of rows."
+    ),
 ]
 for row in (
     select(audit.tables["permutation"], feature=feature).itertuples()

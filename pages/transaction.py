@@ -46,9 +46,10 @@ else:
     table = transaction.agreement_table(audit, position, attributions)
     closest = table[:-1].sort_values("Cosine distance").iloc[0]
     sentence += (
-        f"{'' if changed is None else ', with your changes'}: {closest['Explanation']} is "
-        f"{'closest to' if len(pairs) > 1 else 'compared with'} the {audit.manifest['reference']}, at a cosine distance of "
-        f"{closest['Cosine distance']:.3f}. Lower is closer; the typical rating scores {table['Cosine distance'].iloc[-1]:.3f}."
+        f"{'' if changed is None else ', with your changes'}: {closest['Explanation']} is"
+        f" {'closest to' if len(pairs) > 1 else 'compared with'} the {audit.manifest['reference']},"
+        f" at a cosine distance of {closest['Cosine distance']:.3f}. Lower is closer; the typical"
+        f" rating scores {table['Cosine distance'].iloc[-1]:.3f}."
     )
     show_table(table)
     if changed is not None:

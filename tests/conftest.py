@@ -94,7 +94,7 @@ def running_dashboard(folder: Path, *options, **settings):
 
 @pytest.fixture(scope="session")
 def dashboard():
-    """Starts a dashboard of the test's own: `with dashboard(folder, *options, VARIABLE=...) as url`."""
+    """A dashboard of the test's own: `with dashboard(folder, *options, VARIABLE=...) as url`."""
     return running_dashboard
 
 

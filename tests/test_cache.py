@@ -70,6 +70,9 @@ def test_two_processes_compute_an_entry_once(tmp_path):
 
 
 def test_a_process_killed_while_computing_blocks_nobody():
-    script = "import os; from xaicore.cache import cached_bytes; cached_bytes('key', lambda: os._exit(9))"
+    script = (
+        "import os; from xaicore.cache import cached_bytes; cached_bytes('key', lambda:"
+        " os._exit(9))"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert cache.cached_bytes("key", lambda: b"resumed") == b"resumed"

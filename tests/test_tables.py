@@ -10,7 +10,9 @@ from xaicore.tables import read_table
 
 CLEAN = "id,amount,count,country\n007,1234.5,1,NA\n008,-0.25,,Côte d'Ivoire\n"
 SAVED_OTHERWISE = {
-    "semicolons and decimal commas": "id;amount;count;country\n007;1.234,5;1;NA\n008;-0,25;;Côte d'Ivoire\n",
+    "semicolons and decimal commas": (
+        "id;amount;count;country\n007;1.234,5;1;NA\n008;-0,25;;Côte d'Ivoire\n"
+    ),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -20,9 +22,9 @@ SAVED_OTHERWISE = {
     "spaces": CLEAN.replace(",", " , "),
     "trailing commas": CLEAN.replace("\n", ",,\n"),
     "no last line break": CLEAN.strip(),
-    "formatted numbers": CLEAN.replace("1234.5", '"$1,234.50"')
-    .replace("-0.25", "−25%")
-    .replace(",,", ",n/a,"),
+    "formatted numbers": (
+        CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "−25%").replace(",,", ",n/a,")
+    ),
 }
 
 

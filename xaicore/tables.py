@@ -49,7 +49,8 @@ def _header_line(lines: list[list[str]], source: str) -> int:
     names = [cell.strip() for cell in lines[header] if cell.strip()]
     if all(map(is_number, names)) and names != [str(number) for number in range(len(names))]:
         raise InputError(
-            f"{source}, line {header + 1}: numbers stand where the column names should. Add a header line."
+            f"{source}, line {header + 1}: numbers stand where the column names should. Add a"
+            " header line."
         )
     return header
 
@@ -161,7 +162,7 @@ def _read_excel(path: Path) -> pd.DataFrame:
         sheet.reset_dimensions()  # some writers state them wrongly, which would cut rows off
         lines = [[_cell_text(value) for value in row] for row in sheet.values]
     grid = pd.DataFrame(lines, dtype=str).fillna("")
-    _require_size(*grid.shape, path.name)
+    _require_size(len(grid), grid.shape[1], path.name)
     grid.index = pd.RangeIndex(1, len(grid) + 1, name="line")
     at = _header_line(grid[:_LINES_SEARCHED].to_numpy().tolist(), path.name)
     return _named(grid.iloc[at + 1 :], list(grid.iloc[at]), path.name, expect_points=True)
@@ -195,7 +196,7 @@ def from_memory(values: Any, source: str) -> pd.DataFrame:
             )
         _require_size(len(values), len(values.dtype.names or ()) or values.shape[1], source)
         table = pd.DataFrame(np.array(values))
-    _require_size(*table.shape, source)
+    _require_size(len(table), table.shape[1], source)
     labelled = table.index.name is not None or not table.index.equals(pd.RangeIndex(len(table)))
     keep_index = labelled and table.index.name not in table.columns
     table = table.rename_axis(table.index.name or ROW_NUMBER).reset_index(drop=not keep_index)

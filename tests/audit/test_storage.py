@@ -84,10 +84,9 @@ def test_saving_never_destroys_what_was_there(audit, folder, tmp_path):
 
 def test_a_kill_while_saving_leaves_the_earlier_audit_whole(audit, folder):
     script = (
-        "import os, sys, pathlib, xaicore\n"
-        "audit = xaicore.open_audit(sys.argv[1]); write = pathlib.Path.write_bytes\n"
-        "pathlib.Path.write_bytes = lambda p, b: os._exit(9) if p.name == 'summary.csv' else write(p, b)\n"
-        "xaicore.save_audit(audit, sys.argv[1])"
+        "import os, sys, pathlib, xaicore\naudit = xaicore.open_audit(sys.argv[1]); write ="
+        " pathlib.Path.write_bytes\npathlib.Path.write_bytes = lambda p, b: os._exit(9) if p.name"
+        " == 'summary.csv' else write(p, b)\nxaicore.save_audit(audit, sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", script, folder]).returncode == 9
     assert xaicore.open_audit(folder).findings == audit.findings

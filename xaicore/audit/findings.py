@@ -91,9 +91,9 @@ def _class_exceptions(audit: Audit, metric: str) -> str:
             table = ranked(audit, metric, stratum)
             best = next(r for _, r in table.iterrows() if (r["model"], r["explainer"]) in winners)
             sentences.append(
-                f" On {stratum_label(stratum)} {audit.manifest['item']}s alone, "
-                f"{audit.pair_label(best['model'], best['explainer'])} does: {_centre(best).text()} "
-                f"against {table[table['baseline']]['centre'].iloc[0]:.3f}."
+                f" On {stratum_label(stratum)} {audit.manifest['item']}s alone,"
+                f" {audit.pair_label(best['model'], best['explainer'])} does:"
+                f" {_centre(best).text()} against {table[table['baseline']]['centre'].iloc[0]:.3f}."
             )
     return "".join(sentences[:2])
 
@@ -115,7 +115,10 @@ def _specificity(audit: Audit) -> Iterator[Finding]:
     )
     evidence = _evidence(audit, "specificity")
     if generic.empty:
-        text = f"Every explanation follows the individual {item}, not just the average one. The weakest, "
+        text = (
+            f"Every explanation follows the individual {item}, not just the average one. The"
+            " weakest, "
+        )
         yield Finding(
             "specific",
             "good",
@@ -176,7 +179,10 @@ def _robustness(audit: Audit) -> Iterator[Finding]:
         }
         if found:
             worst = min(found.values(), key=lambda similarity: similarity.value)
-            text = f"Unstable under {cause}: {_pairs(audit, found)}. Similarity falls to {worst.text('.2f')}."
+            text = (
+                f"Unstable under {cause}: {_pairs(audit, found)}. Similarity falls to"
+                f" {worst.text('.2f')}."
+            )
             advice = "Don't rely on a single one of these explanations."
             yield Finding(
                 check, "note", text, *worst.figures, advice=advice, **_evidence(audit, "checks")
@@ -243,4 +249,7 @@ def verdict(audit: Audit) -> str:
     outcome = f"found {count} problem{'s' * (count > 1)}" if count else "found no problem"
     items = f"{len(audit.items):,} {audit.manifest['item']}{'s' * (len(audit.items) != 1)}"
     caveat = ", and has too little data to settle every question" if undecided else ""
-    return f"The audit of {listed(audit.models)} on {items} of {audit.manifest['dataset']} {outcome}{caveat}."
+    return (
+        f"The audit of {listed(audit.models)} on {items} of {audit.manifest['dataset']}"
+        f" {outcome}{caveat}."
+    )

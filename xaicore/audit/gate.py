@@ -1,4 +1,4 @@
-"""Rules that an audit passes or fails, for `xaicore check`. docs/command-line.md has the grammar."""
+"""Rules that an audit passes or fails, for `xaicore check`."""
 
 import operator
 import re
@@ -57,7 +57,8 @@ def _matching(audit: Audit, rule: re.Match[str]) -> pd.DataFrame:
         )
         classes = ", ".join(name.removeprefix("class:") for name in list(audit.strata)[1:])
         raise InputError(
-            f"The rule {rule.string!r} matches nothing. The audit has {have}; classes {classes or 'none'}."
+            f"The rule {rule.string!r} matches nothing. The audit has {have}; classes"
+            f" {classes or 'none'}."
         )
     matched = rows[chosen]
     return matched.assign(name=matched[SERIES_COLUMNS].agg("/".join, axis=1))
@@ -105,8 +106,9 @@ def _regression(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]
         yield (
             passed,
             (
-                f"{row.name} improves by {change['gain']:+.4f} ({change['ci_low']:+.4f} to "
-                f"{change['ci_high']:+.4f}) over {change['n']} items; the least allowed is {-margin:+g}"
+                f"{row.name} improves by {change['gain']:+.4f} ({change['ci_low']:+.4f} to"
+                f" {change['ci_high']:+.4f}) over {change['n']} items; the least allowed is"
+                f" {-margin:+g}"
             ),
         )
 
@@ -135,8 +137,9 @@ def check(audit: Audit, rules: Sequence[str]) -> list[Outcome]:
         ]
         if not parsed:
             raise InputError(
-                f"The rule {text!r} isn't understood. Write it like 'forest/ks-zero/cosine.median<=0.3', "
-                "'forest/*/cosine beats baselines', 'forest/*/cosine no worse than DIR' or 'no problems'."
+                f"The rule {text!r} isn't understood. Write it like"
+                " 'forest/ks-zero/cosine.median<=0.3', 'forest/*/cosine beats baselines',"
+                " 'forest/*/cosine no worse than DIR' or 'no problems'."
             )
         apply, rule = parsed[0]
         outcomes += [Outcome(text, bool(passed), detail) for passed, detail in apply(audit, rule)]

@@ -75,7 +75,10 @@ def violins(audit: Audit, model: str, metric: str, stratum: str = ALL_ITEMS) -> 
             "error_x": error_bars(rows["centre"], rows["ci_low"], rows["ci_high"], color=GREY),
             "marker": {"color": "white", "size": 8, "line": {"color": "#222", "width": 2}},
             "customdata": rows[["ci_low", "ci_high", "n"]].to_numpy(float),
-            "hovertemplate": "%{x:.3f} (%{customdata[0]:.3f} to %{customdata[1]:.3f}), n = %{customdata[2]}<extra></extra>",
+            "hovertemplate": (
+                "%{x:.3f} (%{customdata[0]:.3f} to %{customdata[1]:.3f}), n ="
+                " %{customdata[2]}<extra></extra>"
+            ),
         }
     )
     best_baseline = [_upright(at, GREY, "dash") for at in rows[rows["baseline"]]["centre"][:1]]
@@ -92,7 +95,10 @@ def violins(audit: Audit, model: str, metric: str, stratum: str = ALL_ITEMS) -> 
         f"{definition.label}: {model}",
         traces,
         rows.drop(columns=["centre", "baseline"]),
-        note=f"{source_note(audit)}, {_among(audit, stratum)}. Dot: {definition.centre}. Dashed: best baseline.",
+        note=(
+            f"{source_note(audit)}, {_among(audit, stratum)}. Dot: {definition.centre}. Dashed:"
+            " best baseline."
+        ),
         height=130 + 42 * len(rows),
         xaxis={"title": f"{as_text(definition.label)} ({definition.direction})", "zeroline": False},
         yaxis={
@@ -153,11 +159,14 @@ def significance_matrix(
             test.verdict if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
         )
     return chart(
-        f"{'Holm-corrected' if corrected else 'Uncorrected'} p-values: {audit.metrics[metric].label}, {model}",
+        f"{'Holm-corrected' if corrected else 'Uncorrected'} p-values:"
+        f" {audit.metrics[metric].label}, {model}",
         [heatmap(effects[: len(rows)], [as_texts(line) for line in cells[: len(rows)]])],
         tests,
-        note=f"{source_note(audit)}, {_among(audit, stratum)}. Blue: the row is better. Orange: worse. "
-        f"Pale: no clear difference at {ALPHA}.",
+        note=(
+            f"{source_note(audit)}, {_among(audit, stratum)}. Blue: the row is better. Orange:"
+            f" worse. Pale: no clear difference at {ALPHA}."
+        ),
         height=150 + 38 * len(rows),
         xaxis=category_axis([audit.label(name) for name in columns]),
         yaxis=category_axis([audit.label(name) for name in rows], autorange="reversed"),
@@ -191,7 +200,10 @@ def faithfulness_plot(audit: Audit) -> Chart:
         "Is it the model or the explainer?",
         traces,
         table,
-        note=f"{source_note(audit)}. Right and below the line: suspect the model. Near zero: suspect the explainer.",
+        note=(
+            f"{source_note(audit)}. Right and below the line: suspect the model. Near zero: suspect"
+            " the explainer."
+        ),
         height=460,
         xaxis={
             "title": "Faithfulness: probability gained over a random order",
@@ -220,9 +232,9 @@ def faithfulness_curves(audit: Audit, model: str, curve: str) -> Chart:
         {
             "type": "scatter",
             "mode": "lines",
-            "name": "Random order"
-            if name == "baseline-random"
-            else as_text(audit.label(str(name))),
+            "name": (
+                "Random order" if name == "baseline-random" else as_text(audit.label(str(name)))
+            ),
             "x": rows["share"].to_numpy(),
             "y": rows["probability"].to_numpy(),
             "line": {

@@ -89,7 +89,7 @@ def _html_table(table: pd.DataFrame) -> str:
 
 
 def _evidence(audit: Audit) -> dict[str, tuple[str, int]]:
-    """The tables that findings point to, cut to the main metric, with how many rows are left out."""
+    """The tables that findings point to, cut short, with how many rows are left out."""
     tables = {}
     for name in dict.fromkeys([*(f.table for f in audit.findings), "quality", "methods"]):
         if len(table := audit.tables.get(name, pd.DataFrame())):

@@ -181,7 +181,10 @@ def correlation_heatmap(
         "Correlation between attribution and rating",
         [heatmap(r, cells, textfont={"size": 11}), targets],
         table,
-        note=f"{source_note(audit)}. Blue: agree. Orange: clash. A dash: undefined, as one side is constant.",
+        note=(
+            f"{source_note(audit)}. Blue: agree. Orange: clash. A dash: undefined, as one side is"
+            " constant."
+        ),
         height=210 + 32 * len(pairs),
         xaxis=category_axis(list(features), tickangle=-40, range=[-0.5, len(features) - 0.5]),
         yaxis=category_axis(labels, range=[len(pairs) - 0.5, -0.5]),
@@ -208,8 +211,10 @@ def rating_scatter(audit: Audit, pair: Pair, feature: str) -> Chart:
     trace = {
         "type": "scatter",
         "mode": "markers",
-        "x": shown["rating"].to_numpy()
-        + np.random.default_rng(0).uniform(-0.18, 0.18, len(shown)) * step,
+        "x": (
+            shown["rating"].to_numpy()
+            + np.random.default_rng(0).uniform(-0.18, 0.18, len(shown)) * step
+        ),
         "y": shown["attribution"].to_numpy(),
         "customdata": shown.index.tolist(),
         "text": as_texts(shown["item"]),

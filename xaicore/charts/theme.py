@@ -13,7 +13,8 @@ from xaicore.audit.result import Audit, is_baseline
 
 # Okabe and Ito's palette and three of Paul Tol's colours; all show on light and dark pages.
 PALETTE = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#999933", "#AA4499", "#44AA99", "#CC6677",
+    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9",
+    "#CC79A7", "#999933", "#AA4499", "#44AA99", "#CC6677",
 )  # fmt: skip
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY = "#8a8f98"

@@ -67,7 +67,8 @@ def print_audit(audit: "Audit") -> None:
 
     synthetic = " (synthetic)" if audit.manifest["synthetic"] else ""
     print(
-        f"{audit.manifest['dataset']}{synthetic}: {len(audit.items):,} {audit.manifest['item']}(s)\n"
+        f"{audit.manifest['dataset']}{synthetic}: {len(audit.items):,}"
+        f" {audit.manifest['item']}(s)\n"
     )
     if len(table := headline_table(audit)):
         print(table.to_string(index=False), end="\n\n")

@@ -23,7 +23,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def _coded(columns: Sequence[pd.Series]) -> tuple[tuple[str, ...], list[pd.Series]]:
-    """The sorted levels of text columns, and each column's codes. Case doesn't tell levels apart."""
+    """The sorted levels of text columns, whatever their case, and each column's codes."""
     words = [as_words(column).replace("", np.nan) for column in columns]
     spellings: dict[str, str] = {}
     commonest_first = pd.concat(words).value_counts().index
@@ -95,7 +95,8 @@ def _target(positive: object, classes: Sequence[str]) -> int:
     wanted = name_key(as_words(pd.Series([positive]))[0])
     if positive is None or wanted not in keys:
         raise InputError(
-            f"Say which class positive ratings speak for: `positive` must be one of {quoted(classes, 12)}."
+            "Say which class positive ratings speak for: `positive` must be one of"
+            f" {quoted(classes, 12)}."
         )
     return keys.index(wanted)
 

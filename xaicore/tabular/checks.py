@@ -21,7 +21,7 @@ _NUDGE = 0.02
 
 
 def predict_variants(model: TableModel, rows: Matrix, variants: Matrix) -> Matrix:
-    """Probabilities (n, v, classes) of variants (n, v, d), each by the model that answers for its row.
+    """Probabilities (n, v, classes) of variants (n, v, d), by the model that answers for each row.
 
     A changed row is unknown to a guided model, which would hand it to a fold that saw the rating.
     """

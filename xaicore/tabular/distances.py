@@ -1,4 +1,4 @@
-"""Scores of an attribution against a rating, row by row. Add one to METRICS and it appears everywhere."""
+"""Scores of attributions against ratings. Add one to METRICS and it appears everywhere."""
 
 import os
 from collections.abc import Callable, Mapping

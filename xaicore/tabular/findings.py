@@ -74,8 +74,9 @@ def _irrelevant(audit: Audit, feature: str, rated_zero: float) -> Iterator[Findi
         row = weighted.loc[weighted["share"].idxmin()]
         away = Estimate(1 - row["share"], 1 - row["ci_high"], 1 - row["ci_low"], row["n"])
         text = (
-            f"Explanations give weight to {rated}: {audit.pair_label(row['model'], row['explainer'])} "
-            f"does on {away.text('.0%')} of rows. {shuffling}"
+            f"Explanations give weight to {rated}:"
+            f" {audit.pair_label(row['model'], row['explainer'])} does on {away.text('.0%')} of"
+            f" rows. {shuffling}"
         )
         yield Finding("irrelevant-weight", "note", text, *away.figures, "near_zero", *link)
 
@@ -98,8 +99,9 @@ def _clashes(audit: Audit) -> Iterator[Finding]:
         f"{name} ({listed(select(clashes, feature=name)['model'].unique())})" for name in order
     ]
     text = (
-        f"Attributions run against the {audit.manifest['reference']} on {listed(names, most=6)}. "
-        f"For {order[0]}, {audit.pair_label(row['model'], row['explainer'])} correlates with them at {r.text('.2f')}."
+        f"Attributions run against the {audit.manifest['reference']} on {listed(names, most=6)}."
+        f" For {order[0]}, {audit.pair_label(row['model'], row['explainer'])} correlates with them"
+        f" at {r.text('.2f')}."
     )
     query = {"feature": order[0], "pair": f"{row['model']}/{row['explainer']}"}
     advice = "Ask whether the training labels or the ratings are wrong about these features."
@@ -125,8 +127,8 @@ def _data_notes(audit: Audit) -> Iterator[Finding]:
         seen := int(audit.items["in_training"].sum())
     ) > 0.05 * len(audit.items):
         text = (
-            f"{seen:,} of the {len(audit.items):,} audited rows also occur among the training rows, "
-            "which can flatter accuracy."
+            f"{seen:,} of the {len(audit.items):,} audited rows also occur among the training rows,"
+            " which can flatter accuracy."
         )
         yield Finding(
             "overlap",

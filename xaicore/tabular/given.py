@@ -91,7 +91,8 @@ def score_attributions(
         given = _borrow_layout(given, rated[0], id, others)
         if rated[0].id_column(id):
             notes.append(
-                f"{given.name} has no ids, so its rows were matched to {rated[0].name} by their order."
+                f"{given.name} has no ids, so its rows were matched to {rated[0].name} by their"
+                " order."
             )
     elif id:
         given.column(id, "the id")

@@ -37,7 +37,8 @@ def read_spec(path: Path) -> dict[str, Any]:
         spec = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(
-            f"{path.name} is not valid UTF-8 TOML ({error}). Put text in straight quotes, and write paths with /."
+            f"{path.name} is not valid UTF-8 TOML ({error}). Put text in straight quotes, and write"
+            " paths with /."
         ) from error
     for key, value in spec.items():
         if key not in _KEYS:
@@ -57,7 +58,7 @@ def _listed(value: object) -> list[str]:
 
 def from_spec(spec: Mapping[str, Any], folder: Path, name: str) -> TableData:
     """The table that a dataset's choices describe, with file names relative to `folder`."""
-    options = {"name": name, **spec} | {
+    options: dict[str, Any] = {"name": name, **spec} | {
         key: _listed(spec.get(key, [])) for key in ("ignore", "categories")
     }
     options |= {key: folder / spec[key] for key in ("train", "rows") if key in spec}
@@ -88,8 +89,9 @@ def load_table_data(dataset: str | Path) -> TableData:
         return NAMED[dataset]()
     if (path := spec_path(dataset)) is None:
         raise InputError(
-            f"{dataset} is not a table to audit. Name {' or '.join(NAMED)}, or a TOML file with "
-            'lines such as train = "train.csv", label = "Outcome" and ratings = "ratings.csv".'
+            f"{dataset} is not a table to audit. Name {' or '.join(NAMED)}, or a TOML file with"
+            ' lines such as train = "train.csv", label = "Outcome" and ratings ='
+            ' "ratings.csv".'
         )
     name = path.resolve().parent.name if path.name == SPEC_FILE else path.stem
     return from_spec(read_spec(path), path.parent, name)

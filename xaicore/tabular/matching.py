@@ -102,14 +102,14 @@ class Layout:
                 )
             if len(sheet.frame) != len(self.ids):
                 raise InputError(
-                    f"{sheet.name} has {len(sheet.frame):,} rows and {self.name} {len(self.ids):,}, "
-                    "with no ids to match them by. Add an id column to both."
+                    f"{sheet.name} has {len(sheet.frame):,} rows and {self.name} {len(self.ids):,},"
+                    " with no ids to match them by. Add an id column to both."
                 )
             return np.arange(len(self.ids))
         if not self.id_column and sheet.id_column(self.id) != sheet.find(ROW_NUMBER):
             raise InputError(
-                f"{sheet.name} identifies its rows by {sheet.id_column(self.id)!r}, and {self.name} "
-                "has no such column. Add it there, or remove it to match rows by their order."
+                f"{sheet.name} identifies its rows by {sheet.id_column(self.id)!r}, and {self.name}"
+                " has no such column. Add it there, or remove it to match rows by their order."
             )
         positions = self.ids.get_indexer(ids)
         if (positions < 0).any():
@@ -198,9 +198,10 @@ def rating_scale(ratings: Matrix, signed: bool | None, source: str) -> tuple[boo
         return signed is not False, []
     if not (ratings == 0).any():
         raise InputError(
-            f"{source}: every rating is above 0, so the scale is unclear. If its middle means "
-            "“no matter”, subtract that value. If it gives importance only, say that it is unsigned."
+            f"{source}: every rating is above 0, so the scale is unclear. If its middle means “no"
+            " matter”, subtract that value. If it gives importance only, say that it is unsigned."
         )
     return False, [
-        "No rating is negative, so the ratings were read as importance only, and compared with the size of each attribution."
+        "No rating is negative, so the ratings were read as importance only, and compared with the"
+        " size of each attribution."
     ]

@@ -117,7 +117,10 @@ def _mistakes(confusion: pd.DataFrame) -> str:
         return ""
     rare = totals.idxmin()
     wrong = confusion[confusion["true"] != confusion["predicted"]].set_index("true")["rows"]
-    return f", missing {wrong[rare]:,} of {totals[rare]:,} {rare} rows with {wrong.drop(rare).sum():,} false alarms"
+    return (
+        f", missing {wrong[rare]:,} of {totals[rare]:,} {rare} rows with {wrong.drop(rare).sum():,}"
+        " false alarms"
+    )
 
 
 def summary_sentence(audit: Audit) -> str:

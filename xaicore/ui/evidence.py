@@ -94,8 +94,9 @@ def show_evidence(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> None:
         _checks(audit)
     elif view == "specificity":
         st.caption(
-            f"Each explanation is scored against its own {item}'s reference (observed) and against "
-            f"other {item}s' (shuffled). A gain near 0 means that it only matches the average {item}."
+            f"Each explanation is scored against its own {item}'s reference (observed) and against"
+            f" other {item}s' (shuffled). A gain near 0 means that it only matches the average"
+            f" {item}."
         )
         table = audit.tables["specificity"]
         show_table(labelled(audit, rows if len(rows := select(table, metric=metric)) else table))

@@ -54,7 +54,10 @@ class Job(Generic[Result]):
             self.result, self.error = None, explain_failure(error)
         except Exception as error:
             logging.getLogger(__name__).exception("Background work failed")
-            cause = f"This stopped unexpectedly ({type(error).__name__}). The server's log has the details."
+            cause = (
+                f"This stopped unexpectedly ({type(error).__name__}). The server's log has the"
+                " details."
+            )
             self.result, self.error = None, cause
         finally:
             self.finished.set()

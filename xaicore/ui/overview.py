@@ -51,7 +51,8 @@ def show_verdict(audit: Audit) -> None:
         st.subheader("Scores", anchor=False)
         st.dataframe(table, hide_index=True, height="content", placeholder="–")
         st.caption(
-            "Each figure has its 95% interval. Rows without a model are baselines that never look at one."
+            "Each figure has its 95% interval. Rows without a model are baselines that never look"
+            " at one."
         )
 
 

@@ -91,7 +91,8 @@ def _choices(train: Sheet, rows: Sheet | None, rated: list[Sheet]) -> dict[str, 
     classes = sorted(as_words(train.frame[label]).dropna().unique())
     if len(classes) > MOST_CLASSES:
         st.info(
-            f"{plain(label)} has {len(classes):,} different values. Choose the column with the classes."
+            f"{plain(label)} has {len(classes):,} different values. Choose the column with the"
+            " classes."
         )
         return None
     unusable = [
@@ -147,9 +148,10 @@ def _choices(train: Sheet, rows: Sheet | None, rated: list[Sheet]) -> dict[str, 
 def _describe(data: TableData) -> str:
     rated = 0 if data.ratings is None else np.count_nonzero(~np.isnan(data.ratings).all(axis=1))
     return (
-        f"Ready: {len(data.train_x):,} training rows and {len(data.x):,} rows to audit, {rated:,} of "
-        f"them rated. {len(data.schema.names)} features, {len(data.schema.categories)} of them "
-        f"categories; {int(pd.isna(data.train_x).sum()):,} missing training values. {' '.join(data.notes)}"
+        f"Ready: {len(data.train_x):,} training rows and {len(data.x):,} rows to audit, {rated:,}"
+        f" of them rated. {len(data.schema.names)} features, {len(data.schema.categories)} of them"
+        f" categories; {int(pd.isna(data.train_x).sum()):,} missing training values."
+        f" {' '.join(data.notes)}"
     )
 
 
@@ -189,7 +191,7 @@ def add_table() -> None:
         return
     training, audited, rated = (
         read_upload(train),
-        rows and read_upload(rows),
+        read_upload(rows) if rows else None,
         [*map(read_upload, ratings)],
     )
     preview([training, *([audited] if audited else []), *rated])

@@ -150,7 +150,8 @@ def row_results(
         return answers, {pair: audit.arrays["/".join(pair)][position] for pair in pairs}
     if (models := shown.models()) is None:
         st.stop()
-    answers, attributions = {}, {}
+    answers = {}
+    attributions: dict[Pair, Floats] = {}
     for name in audit.models:
         wanted = [explainer for model, explainer in pairs if model == name]
         probabilities, values = what_if(
@@ -165,7 +166,7 @@ def row_results(
 
 
 def agreement_table(audit: Audit, position: int, attributions: dict[Pair, Floats]) -> pd.DataFrame:
-    """The row's distances and sign clashes for each explanation, with the typical-rating baseline."""
+    """The row's distances and sign clashes for each explanation, and the typical baseline's."""
     rating, signed = audit.arrays["ratings"][[position]], audit.manifest["settings"]["signed"]
     features = np.array(schema_of(audit).names)
     rows = []

@@ -27,9 +27,9 @@ def _bring_model() -> None:
     if (data := current_table()) is None:
         return
     st.caption(
-        f"A model trained on the columns of **{plain(data.name)}**: scikit-learn saved with skops, XGBoost's JSON or UBJ, "
-        "LightGBM's text file, ONNX, or a file that xaicore saved. Pickles can run code, so only "
-        "the command line loads them."
+        f"A model trained on the columns of **{plain(data.name)}**: scikit-learn saved with skops,"
+        " XGBoost's JSON or UBJ, LightGBM's text file, ONNX, or a file that xaicore saved. Pickles"
+        " can run code, so only the command line loads them."
     )
     upload = st.file_uploader("Model file", [suffix.lstrip(".") for suffix in MODEL_SUFFIXES])
     if upload and st.button("Audit this model", type="primary"):
@@ -49,7 +49,8 @@ def _score_given() -> None:
     )
     if not (attributions and ratings):
         st.caption(
-            "No model is needed. Positive attributions and positive ratings must speak for the same class."
+            "No model is needed. Positive attributions and positive ratings must speak for the same"
+            " class."
         )
         return
     given, rated = read_upload(attributions), [*map(read_upload, ratings)]

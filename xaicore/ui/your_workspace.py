@@ -71,7 +71,8 @@ def render() -> None:
     )
     entries = _entries()
     st.caption(
-        f"{'What you upload, rate and train is kept here.' if entries else 'Nothing is stored yet.'} {lasting}"
+        f"{'What you upload, rate and train is kept here.' if entries else 'Nothing is stored yet.'}"
+        f" {lasting}"
     )
     for description, paths in entries:
         with st.container(horizontal=True, border=True, vertical_alignment="center"):
