@@ -20,7 +20,6 @@ from xaicore.vision.models.heads import load_head, resnet_backbone
 from xaicore.vision.models.map_head import MapHead
 from xaicore.vision.training import train_head
 
-
 STEPS = 120
 
 

@@ -15,7 +15,8 @@ from xaicore.vision.models.record import classes_of, finished_head
 from xaicore.vision.training import backbone_for, labelled_training_items
 
 STEPS = 1400
-MOST_EPOCHS, FEWEST_EPOCHS = 12, 1
+SYNTHETIC_STEPS = 250  # the demo is easy, and should take seconds
+MOST_EPOCHS = 12
 
 
 def train_guided_head(
@@ -45,7 +46,8 @@ def train_guided_head(
     views = photos.views_each
     labels = [classes.index(str(item.label)) for item in items for _ in range(views)]
     epoch = math.ceil(len(labels) / BATCH)
-    steps = steps or max(min(STEPS, MOST_EPOCHS * epoch), FEWEST_EPOCHS * epoch)
+    usual = SYNTHETIC_STEPS if leaves.synthetic else STEPS
+    steps = steps or min(max(usual, epoch), MOST_EPOCHS * epoch)
 
     def train() -> bytes:
         progress(0, "Finding the features' principal components")

@@ -59,7 +59,9 @@ def load_hugging_face(card: ModelCard, folder: str, device: str) -> ImageModel:
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     try:
-        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+        processor = AutoImageProcessor.from_pretrained(
+            folder, backend="pil", trust_remote_code=False
+        )
         module, report = AutoModelForImageClassification.from_pretrained(
             folder,
             use_safetensors=True,
@@ -139,8 +141,10 @@ def _inspected(
         network.capture(inputs, layer)
     names = list(grids)
     before = names[: names.index(layer)] if layer in grids else []
-    last_of_each_grid = {grids[name]: name for name in before if grids[name] != grids[layer]}
-    layers = (*last_of_each_grid.values(), layer) if layer else ()
+    # One layer for each finer grid: the last of the outermost modules that give it.
+    inner_first = sorted(before, key=lambda name: -name.count("."))
+    finer = {grids[name]: name for name in inner_first if grids[name] != grids[layer]}
+    layers = (*sorted(finer.values(), key=names.index), layer) if layer else ()
     return ImageModel(
         **asdict(card), network=network, framing=framing, layers=layers, default_layer=layer
     )
