@@ -71,7 +71,7 @@ def test_nothing_is_dropped_silently(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "file,label\n000.png,rust\nimages/001.png,scab\n002,rust\n",
+        "file,label\n000.png,rust\nimages/001.png,scab\n002,Rust\n",
         "\ufeffImage; Class \r\n002;rust\r\n001;scab\r\n000;rust\r\n",
     ],
 )

@@ -41,7 +41,8 @@ def render() -> None:
     notes = [
         f.text for f in audit.findings if f.rule in ("accuracy", "unknown-classes", "coverage")
     ]
-    st.caption(plain(" ".join([*notes, *audit.manifest["settings"].get("not_applicable", [])])))
+    if notes := notes + audit.manifest["settings"].get("not_applicable", []):
+        st.caption(plain(" ".join(notes)))
     show_findings([f for f in audit.findings if f.rule == "seen"], links=False)
     if "evidence" in st.query_params and "view" not in st.query_params:
         remember("view", "explainers")  # a link from a finding that all audits share

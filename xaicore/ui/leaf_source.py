@@ -11,7 +11,7 @@ import streamlit as st
 from xaicore import sources
 from xaicore.audit.result import Audit
 from xaicore.cache import digest
-from xaicore.errors import InputError
+from xaicore.errors import XaicoreError
 from xaicore.progress import Progress, part
 from xaicore.ui.jobs import Job, find_job, forget_jobs, start_job, watch
 from xaicore.ui.saved_audits import PREFIX, saved_audit, saved_audits
@@ -114,7 +114,7 @@ def available_models(*, synthetic: bool) -> dict[str, ModelCard]:
     for name, entry in stored("image-models").items():
         try:
             cards[OWN + name] = models.describe(model_source(entry))
-        except InputError as error:
+        except XaicoreError as error:
             st.sidebar.warning(plain(error))
     return {key: card for key, card in cards.items() if card.synthetic == synthetic}
 

@@ -89,13 +89,11 @@ def render() -> None:
 def _choose_model(cards: dict[str, ModelCard], default: str | None) -> str:
     key = choose("Model", list(cards), "head", default=default, names=lambda key: cards[key].name)
     card = cards[key]
-    more = len(card.classes) - _MOST_CLASSES_NAMED
-    known = ", ".join(card.classes[:_MOST_CLASSES_NAMED]) + (
-        f" and {more} more" if more > 0 else ""
-    )
+    many = len(card.classes) > _MOST_CLASSES_NAMED
+    known = f"its {len(card.classes):,} classes" if many else ", ".join(card.classes)
     accuracy = "" if card.accuracy is None else f" Held-out accuracy {card.accuracy:.1%}."
     about = plain(f"{card.title}. {card.provenance} {card.notice}")
-    st.caption(plain(f"Knows only: {known}.{accuracy}"), help=about)
+    st.caption(plain(f"Knows only {known}.{accuracy}"), help=about)
     return key
 
 

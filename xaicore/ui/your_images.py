@@ -13,7 +13,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from xaicore.audit.result import Audit
 from xaicore.audit.summaries import headline_table
 from xaicore.cache import digest
-from xaicore.files import extract_zip, new_folder
+from xaicore.files import extract_zip, new_folder, safe_relative
 from xaicore.progress import Progress
 from xaicore.ui import leaf_models
 from xaicore.ui.jobs import start_job, watch
@@ -71,7 +71,9 @@ def _unpacked(uploads: Sequence[UploadedFile], name: str) -> Path:
     def unpack() -> Path:
         for upload in uploads:
             if upload.name.lower().endswith(".zip"):
-                extract_zip(upload, folder)
+                # images.zip and masks.zip may hold files of the same names.
+                own = safe_relative(upload.name).stem if len(uploads) > 1 else ""
+                extract_zip(upload, folder / own.strip("."))
             else:
                 save_uploads([upload], folder)
         return folder

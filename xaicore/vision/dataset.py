@@ -181,6 +181,7 @@ def _from_pairs(
     held_out = "test" if "test" in given else "val"
     own_split = "train" in given and held_out in given
     items = []
+    spellings: dict[str, str] = {}  # "Rust" and "rust" are one class
     for n in readable:
         pair, record = pairs[n], records[n]
         chosen = choice.lesion_labels(record.labels)
@@ -190,6 +191,7 @@ def _from_pairs(
         # An outline's category is the class, unless folders or a table say otherwise.
         drawn = chosen[0].name if len(chosen) == 1 and not isinstance(pair.mask, Path) else None
         label = pair.label or (drawn if len(pairs) > 1 else None)
+        label = label and spellings.setdefault(label.casefold(), label)
         digest, held = record.pixel_digest, pair.split == held_out
         items.append(LeafItem(pair.id, label, held, "", digest, n in masked, share, pair.stage))
     reader = _Files({pairs[n].id: (pairs[n], records[n]) for n in readable}, choice, unpacked)

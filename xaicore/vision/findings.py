@@ -65,12 +65,15 @@ def _shortcut(audit: Audit, model: str) -> Iterator[Finding]:
     alone = figure_in(table, condition="leaf", measure="accuracy")
     tell = figure_in(table, condition="leaf", measure="beyond guessing")
     loss = figure_in(table, condition="background", measure="accuracy lost")
-    if not (alone and tell and loss):
+    control = figure_in(table, condition="background-control", measure="accuracy")
+    whole = figure_in(table, condition="none", measure="accuracy")
+    if not (alone and tell and loss and control and whole):
         return
     figures = (
-        f"With the leaf hidden, {model} still gets {alone.text('.0%')} right, where guessing gets "
-        f"{alone.value - tell.value:.0%}; hiding the background costs it {loss.text('.0%')} of "
-        f"the {loss.n} photos tried."
+        f"With the leaf hidden, {model} still gets {alone.text('.0%')} of {alone.n} photos right, "
+        f"where guessing gets {alone.value - tell.value:.0%}. Hiding the background costs "
+        f"{loss.text('.0%')} of accuracy, and hiding an equal area shifted onto the leaf "
+        f"{whole.value - control.value:.0%}."
     )
     gives_away, needed = tell.low > NOTABLE_SHARE, loss.low > NOTABLE_SHARE
     severity: Severity

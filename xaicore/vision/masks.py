@@ -87,7 +87,7 @@ def _from_palette(image: Image.Image) -> tuple[NDArray[Any], dict[int, Label]]:
     if len(marked) == 1:
         (index,) = marked
         # A palette with unused classes and one big solid region: a healthy leaf's outline.
-        outline = len(np.unique(colours)) > 2 and _largest_share(indices == index) > 0.04
+        outline = len(np.unique(colours)) > 2 and _largest_share(indices == index) > 0.06
         white = bool(colours[index] == _WHITE)
         labels[index] = replace(labels[index], plain=white, doubtful=outline and not white)
     return indices, labels

@@ -48,13 +48,15 @@ def open_image(path: Path) -> Iterator[Image.Image]:
             yield image
     except InputError:
         raise
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(
+            f"{path}: {error.strerror}. Give an image file that you may read."
+        ) from None
     except Image.DecompressionBombError:
         raise InputError(
             f"{path.name}: more than {limits.IMAGE_PIXELS:,} pixels. Save a smaller copy."
         ) from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise InputError(
             f"{path.name}: the file is damaged or is not an image. "
             "Save it again as JPEG, PNG, WebP, TIFF or HEIC."

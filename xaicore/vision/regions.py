@@ -89,7 +89,9 @@ class LabelChoice:
             ):
                 continue
             # One healthy leaf may lack the lesion label that the rest of its set uses.
-            healthy = all(x.background or x.doubtful or x.answers_to(self.leaf) for x in labels)
+            healthy = all(
+                x.background or x.doubtful or x.answers_to(("1", *self.leaf)) for x in labels
+            )
             if not (option == "--lesion" and len(masks) == 1 and healthy):
                 raise InputError(
                     f"{source}: no mask has the label {' or '.join(values)}. "
