@@ -28,6 +28,7 @@ from benchmarks.tabular_trees import tree_rows
 from xaicore.tabular.dataset import Matrix, TableData
 from xaicore.tabular.explainers import EXPLAINERS, default_explainers, explain
 from xaicore.tabular.explainers.gradients import EG_DRAWS, IG_STEPS
+from xaicore.tabular.loading import load_table_data
 from xaicore.tabular.models import PAPER_SEED, TableModel, train_model, wrap_model
 
 Predict = Callable[[Matrix], Matrix]
@@ -74,7 +75,7 @@ def _eleven_pairs(data: TableData) -> Iterator[Row]:
 def _compile_seconds() -> float:
     """How much longer a first process takes than a second, which finds the compiled kernels."""
     for name in ("forest", "mlp"):
-        train_model(name, cases.load_table_data("demo-screening"))
+        train_model(name, load_table_data("demo-screening"))
     with tempfile.TemporaryDirectory() as folder:
         command, settings = (
             [sys.executable, "-c", _FIRST_USE],

@@ -29,11 +29,13 @@ def _table(name: str, x: Matrix, y: np.ndarray, audited: int) -> TableData:
 
 
 def breast_cancer() -> TableData:
-    return _table("breast cancer (30 columns)", *datasets.load_breast_cancer(return_X_y=True), 200)
+    x, y = datasets.load_breast_cancer(return_X_y=True)
+    return _table("breast cancer (30 columns)", x, y, 200)
 
 
 def digits() -> TableData:
-    return _table("digits (64 columns, 10 classes)", *datasets.load_digits(return_X_y=True), 400)
+    x, y = datasets.load_digits(return_X_y=True)
+    return _table("digits (64 columns, 10 classes)", x, y, 400)
 
 
 def synthetic(width: int, audited: int, *, missing: float = 0.0) -> TableData:

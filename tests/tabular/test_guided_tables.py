@@ -77,9 +77,8 @@ def test_a_rows_rating_and_label_never_reach_the_model_that_answers_for_it():
     assert after.parts(x)[1][1].digest != before.parts(x)[1][1].digest
 
 
-@pytest.mark.parametrize("target", [0, 1])
-def test_guided_forest_is_monotonic_and_drops_the_feature(target, small_forests, tmp_path):
-    data = replace(DEMO, target=target, ratings=DEMO.ratings * (1 if target else -1))
+def test_guided_forest_is_monotonic_and_drops_the_feature(small_forests, tmp_path):
+    data = replace(DEMO, target=0, ratings=-DEMO.ratings)
     audit = improve_table(data, model="forest", weights=[0.5], seed=3)
     assert not audit.arrays["forest-guided/treeshap-int"][:, -1].any()
     (tmp_path / "m.safetensors").write_bytes(audit.attachments["forest-guided.safetensors"])

@@ -34,7 +34,7 @@ class Design:
         return values, residual**2 @ self.leverage
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def design(players: int, budget: int) -> Design:
     """At most `budget` evaluations, or all of them if that is enough.
 

@@ -217,9 +217,10 @@ def _agreement(audit: Audit, changes: pd.DataFrame) -> tuple[str, Estimate, Seve
     gain = Estimate(used.gain, used.ci_low, used.ci_high, len(np.unique(audit.groups[scored])))
     others = (f"{audit.label(o.explainer)} from {o.before:.3f} to {o.after:.3f}" for o in unused)
     text = (
-        f"On held-out ratings, the median cosine distance of {audit.label(used.explainer)} goes "
-        f"from {used.before:.3f} ({twin}) to {used.after:.3f} ({guided}), a mean improvement of "
-        f"{gain.text('+.3f')}. Explainers that training never used: {', '.join(others)}."
+        f"On held-out ratings, the median cosine distance of {audit.label(used.explainer)} (lower "
+        f"is better) goes from {used.before:.3f} ({twin}) to {used.after:.3f} ({guided}), a mean "
+        f"improvement of {gain.text('+.3f')}. Explainers that training never used: "
+        f"{', '.join(others)}."
     )
     if gain.n < FEWEST_FOR_VERDICT:
         return f"{text} The rated rows are too few for a verdict.", gain, UNKNOWN

@@ -201,7 +201,7 @@ def _add_leaves(nodes: Nodes, rows: Matrix, total: Matrix) -> None:
     for root in nodes.roots:
         for row in range(len(rows)):
             at[row], moving[row] = root, row
-        count = len(rows) if left[root] != LEAF else 0
+        count = np.int64(len(rows) if left[root] != LEAF else 0)
         while count:
             still = np.uint64(0)
             for place in range(count):
