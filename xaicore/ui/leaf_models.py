@@ -16,6 +16,7 @@ from xaicore.ui.widgets import plain
 from xaicore.ui.workspace import save_uploads, unused_path
 from xaicore.vision.dataset import training_items
 from xaicore.vision.models import HEAD_SUFFIX, SHIPPED, ModelCard, describe, load_image_model
+from xaicore.vision.models.hub import hub_folder, model_files
 
 _HUB_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*")
@@ -115,13 +116,10 @@ def _bring_files() -> None:
 
     def work(job: Job[Path]) -> Path:
         job.progress(0.3, "Checking the model")
-        if is_head:
-            describe(paths[0])
-            write_atomic(destination, paths[0].read_bytes())
-        else:
-            load_image_model(staged)
-            with new_folder(destination) as partial:
-                shutil.copytree(staged, partial, dirs_exist_ok=True)
+        if not is_head:
+            return _keep_classifier(staged, destination)
+        describe(paths[0])
+        write_atomic(destination, paths[0].read_bytes())
         return destination
 
     if entry := watch(start_job(key, work)):
@@ -135,16 +133,22 @@ def _bring_from_hub() -> None:
     key = digest("hub-model", typed)
     if not (find_job(key) or st.button("Download the model", disabled=not typed)):
         return
-    destination = unused_path("image-models", typed or "model", leaf_source.HUB_SUFFIX)
+    destination = unused_path("image-models", typed.rpartition("/")[2] or "model")
 
     def work(job: Job[Path]) -> Path:
         job.progress(0.2, f"Downloading {typed}")
-        # Loading prefers a local folder of the same name, which a visitor must never reach.
-        if not _HUB_ID.fullmatch(typed) or Path(typed).exists():
+        if not _HUB_ID.fullmatch(typed):
             raise InputError(f"{typed} is not a Hugging Face id. Give one such as owner/model.")
-        load_image_model(typed)
-        write_atomic(destination, typed.encode())
-        return destination
+        return _keep_classifier(hub_folder(typed), destination)
 
     if entry := watch(start_job(key, work)):
-        _show_added(entry, describe(typed))
+        _show_added(entry, describe(entry))
+
+
+def _keep_classifier(folder: Path, destination: Path) -> Path:
+    """Copy a classifier that loads into the workspace, where it never needs the network again."""
+    load_image_model(folder)
+    with new_folder(destination) as partial:
+        for file in model_files(folder):
+            shutil.copyfile(file, partial / file.name)
+    return destination

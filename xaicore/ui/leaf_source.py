@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -27,10 +27,9 @@ from xaicore.vision.run import DEFAULT_EXPLAINERS, audit_images, default_model
 OWN = "own:"
 CHOICE_FILE = ".labels.json"
 """In a workspace set: the labels that mean lesion and leaf."""
-HUB_SUFFIX = ".hub"
-"""A workspace model that is only the id of a Hugging Face classifier."""
 THRESHOLD_RULES = {"otsu": "Otsu", "10%": "Top 10%", "area": "Mask area"}
 _SLOW_SAMPLE = 30
+_DOWNLOAD_ICON = ":material/download:"
 
 
 @dataclass(frozen=True)
@@ -54,17 +53,17 @@ def _choose_source(more: Sequence[str] = ()) -> str:
     default = options[0] if models.backbone_present() else DEMO
     with st.sidebar:
         source = choose("Photos", options, "leaves", default=default, names=_set_name)
-        if not real:
-            label = "Download ATLDSD (200 MB)"
-            _download(label, "atldsd", lambda progress: sources.fetch("atldsd", progress=progress))
-        elif source == DEMO and default == DEMO:
+        if real and source == DEMO == default:
             st.caption("The real ATLDSD leaves are here too: choose them above.")
+    if not real:
+        button = partial(st.sidebar.button, "Download ATLDSD (200 MB)", icon=_DOWNLOAD_ICON)
+        _download("atldsd", button, lambda progress: sources.fetch("atldsd", progress=progress))
     return source
 
 
-def _download(label: str, key: str, fetch: Callable[[Progress], object], **button: Any) -> None:
-    key = f"download-{key}"
-    if find_job(key) or st.button(label, icon=":material/download:", key=key, **button):
+def _download(name: str, button: Callable[[], bool], fetch: Callable[[Progress], object]) -> None:
+    key = f"download-{name}"
+    if find_job(key) or button():
         job = start_job(key, lambda job: fetch(job.progress))
         watch(job)
         if job.done and not job.error:
@@ -80,7 +79,9 @@ def backbone_ready(cards: Sequence[ModelCard]) -> bool:
         "This head needs the ImageNet ResNet-50 under it, a single download from Hugging Face.",
         icon=":material/cloud_download:",
     )
-    _download("Download the backbone (102 MB)", "backbone", models.fetch_backbone, type="primary")
+    label = "Download the backbone (102 MB)"
+    button = partial(st.button, label, icon=_DOWNLOAD_ICON, type="primary")
+    _download("backbone", button, models.fetch_backbone)
     return False
 
 
@@ -102,18 +103,13 @@ def current_leaves() -> LeafSet | None:
     return _load(_choose_source())
 
 
-def model_source(entry: Path) -> str:
-    """What `load_image_model` takes for an entry of the workspace's image models."""
-    return entry.read_text("utf-8") if entry.suffix == HUB_SUFFIX else str(entry)
-
-
 def available_models(*, synthetic: bool) -> dict[str, ModelCard]:
     """Cards by the id that the URL holds. A model of synthetic leaves is offered only for those."""
     cards = {card.id: card for card in models.shipped_heads()}
     cards[models.DEMO_MODEL] = models.describe(models.DEMO_MODEL)
     for name, entry in stored("image-models").items():
         try:
-            cards[OWN + name] = models.describe(model_source(entry))
+            cards[OWN + name] = models.describe(entry)
         except XaicoreError as error:
             st.sidebar.warning(plain(error))
     return {key: card for key, card in cards.items() if card.synthetic == synthetic}
