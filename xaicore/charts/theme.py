@@ -19,6 +19,7 @@ PALETTE = (
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY = "#8a8f98"
 DIVERGING = [[0, RED], [0.5, "#f4f4f4"], [1, BLUE]]
+_NOTE_STYLE = f"font-size:12px;font-weight:400;color:{GREY}"
 _TABLE_ORDER = [
     "ks-zero",
     "lime",
@@ -100,8 +101,7 @@ def chart(
     house = {
         "template": {},
         "title": {
-            "text": as_text(title),
-            "subtitle": {"text": as_text(note), "font": {"size": 12, "color": GREY}},
+            "text": f"{as_text(title)}<br><span style='{_NOTE_STYLE}'>{as_text(note)}</span>",
             "font": {"size": 15},
             "x": 0,
             "xref": "container",

@@ -31,6 +31,7 @@ class Reference:
     groups: Indices
     signed: bool = True
     raters: Matrix | None = None
+    name: str = "ratings"
 
 
 def correlation(

@@ -52,7 +52,8 @@ class TableData:
     explain the probability of `classes[target]`, the class that positive ratings speak for.
     `ratings` is (n, d) with NaN for "not rated"; unsigned ratings give importance only.
     `raters` is (raters, n, d) when several people rated, and `ratings` is then their mean.
-    `notes` tell the reader of the audit how the files were understood.
+    `notes` tell the reader of the audit how the files were understood, and `ratings_name`
+    is what its sentences call the ratings.
     """
 
     name: str
@@ -68,6 +69,7 @@ class TableData:
     signed: bool = True
     raters: Matrix | None = None
     synthetic: bool = False
+    ratings_name: str = "ratings"
     test_x: NDArray[np.floating] | None = None
     test_y: Indices | None = None
     notes: tuple[str, ...] = ()

@@ -82,4 +82,5 @@ def demo_screening(*, seed: int = 0, audited: int = 300, leak: float = 0.85) -> 
         ids=tuple(str(row) for row in range(audited)),
         ratings=np.clip(np.round(1.5 * true_importances(x, train_x)), -3, 3) + 0.0,
         synthetic=True,
+        ratings_name="synthetic ratings",
     )

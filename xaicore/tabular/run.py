@@ -164,7 +164,9 @@ class _Run:
         checked = items.index[checks.checked_sample(data, seed=self.seed)]
         return scored_audit(
             self.attributions,
-            Reference(data.schema.names, ratings, data.groups, data.signed, data.raters),
+            Reference(
+                data.schema.names, ratings, data.groups, data.signed, data.raters, data.ratings_name
+            ),
             items,
             rows=data.x,
             noise=self.noise,

@@ -43,6 +43,7 @@ def load_sancscreen() -> TableData:
         y=labels,
         ids=tuple(str(row) for row in range(len(labels))),
         ratings=_array(folder, "annot").astype(np.float64),
+        ratings_name="experts' ratings",
         test_x=_array(test, "c_test_x") if test else None,
         test_y=_array(test, "c_test_y").astype(np.int64) if test else None,
     )

@@ -48,7 +48,7 @@ def run_dashboard() -> None:
     st.set_page_config(f"{page.title} · xaicore", str(assets_dir() / "icon.svg"), layout="wide")
     st.logo(str(assets_dir() / "logo.svg"), size="large")
     st.html(_STATIC / "style.css")
-    script = (_STATIC / "export.js").read_text(encoding="utf-8")
+    script = (_STATIC / "page.js").read_text(encoding="utf-8")
     st.container(key="scripts").html(f"<script>{script}</script>", unsafe_allow_javascript=True)
     require_sign_in()
     st.title(page.title, anchor=False)

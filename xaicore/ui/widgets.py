@@ -20,6 +20,7 @@ _BADGES: dict[str, Literal["red", "orange", "gray", "green"]] = {
     "unknown": "gray",
     "good": "green",
 }
+_FINDING_WIDTHS: tuple[int | Literal["stretch"], ...] = (72, "stretch", 104)
 
 
 def plain(text: object) -> str:
@@ -99,8 +100,8 @@ def show_table(table: pd.DataFrame, **column_config: Any) -> None:
 
 def show_findings(findings: Sequence[Finding], *, links: bool = True) -> None:
     for finding in findings:
-        with st.container(border=True):
-            badge, text, link = st.columns([1.1, 8, 1.4], vertical_alignment="center")
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            badge, text, link = (st.container(width=width) for width in _FINDING_WIDTHS)
             badge.badge(
                 SEVERITY_LABELS[finding.severity], color=_BADGES.get(finding.severity, "gray")
             )

@@ -70,10 +70,7 @@ def render() -> None:
         else "It stays until you delete it."
     )
     entries = _entries()
-    st.caption(
-        f"{'What you upload, rate and train is kept here.' if entries else 'Nothing is stored yet.'}"
-        f" {lasting}"
-    )
+    st.caption(lasting if entries else "Nothing is stored yet.")
     for description, paths in entries:
         with st.container(horizontal=True, border=True, vertical_alignment="center"):
             st.markdown(description, width="stretch")
