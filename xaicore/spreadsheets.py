@@ -14,8 +14,10 @@ _NEEDS_ESCAPE = r"^([=+\-@\t\r'])"
 
 def _map_text(column: pd.Series, pattern: str, replacement: str) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = _map_text(column.cat.categories.to_series(), pattern, replacement)
-        return column.cat.rename_categories(levels.to_numpy())
+        levels = pd.Index(_map_text(pd.Series(column.cat.categories), pattern, replacement))
+        return (
+            column if levels.equals(column.cat.categories) else column.cat.rename_categories(levels)
+        )
     if pd.api.types.is_numeric_dtype(column):
         return column
     return column.astype(str).str.replace(pattern, replacement, regex=True)

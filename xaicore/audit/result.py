@@ -181,16 +181,18 @@ def long_scores(
 def by_series(long: pd.DataFrame, ids: pd.Index, keys: Iterable[str]) -> dict[Any, Floats]:
     """The inverse of `long_scores`."""
     items = pd.Categorical(long["item"])
-    positions = ids.get_indexer(items.categories)[items.codes]
+    positions = ids.get_indexer(items.categories).astype(np.int32)[items.codes]
     if (positions < 0).any():
         raise ValueError("A score belongs to an item that the audit doesn't list")
-    values = long["value"].to_numpy(np.float64)
-    groups = long.groupby(list(keys), observed=True, sort=False).indices
-    series = {}
-    for key, rows in sorted(groups.items(), key=lambda group: group[1][0]):
-        series[key] = np.full(len(ids), np.nan)
-        series[key][positions[rows]] = values[rows]
-    return series
+    columns = [pd.Categorical(long[key]) for key in keys]
+    sizes = [max(1, len(column.categories)) for column in columns]
+    which, found = pd.factorize(np.ravel_multi_index([column.codes for column in columns], sizes))
+    series = np.full((len(found), len(ids)), np.nan)
+    series[which, positions] = long["value"].to_numpy(np.float64)
+    names = (
+        c.categories[at] for c, at in zip(columns, np.unravel_index(found, sizes), strict=True)
+    )
+    return dict(zip(zip(*names, strict=True), series, strict=True))
 
 
 def select(table: pd.DataFrame, **equal_to: object) -> pd.DataFrame:
