@@ -17,7 +17,7 @@ def findings_for(heat_of, count):
 )
 def test_background_heat_needs_enough_photos(label, count, severity):
     finding = findings_for(lambda masks: masks == label, count)["background-heat"]
-    assert (finding.severity, finding.figure) == (severity, pytest.approx(label == 0))
+    assert (finding.severity, finding.figure) == (severity, pytest.approx(float(label == 0)))
     assert finding.ci_low <= finding.figure <= finding.ci_high
     assert (finding.table, finding.page) == ("heat", "leaf_audit")
 
