@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import shap
 from leaf_samples import save
 
 from xaicore.errors import InputError
@@ -77,3 +78,8 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     with pytest.raises(InputError, match=r"a\.npy: not an array of numbers"):
         score_heatmaps(tmp_path / "a.npy", save(tmp_path / "a.png", MASK))
+
+
+def test_a_shap_explanation_of_one_class():
+    explanation = shap.Explanation(np.dstack([HEAT] * 3)[None, ..., None], base_values=np.zeros(1))
+    assert ious(score_heatmaps(explanation, MASK[None])) == {"0": pytest.approx(1 / 3)}
