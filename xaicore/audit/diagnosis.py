@@ -5,7 +5,7 @@ import pandas as pd
 
 from xaicore.audit.result import Audit, by_series, select
 from xaicore.audit.statistics import FEWEST_FOR_VERDICT, Estimate, estimate
-from xaicore.audit.summaries import beats_baselines
+from xaicore.audit.summaries import beats_baselines, may_beat_baselines
 
 CHECKS = {
     "deletion": "Area by which removing the top parts first undercuts a random order",
@@ -42,6 +42,7 @@ def diagnose(audit: Audit) -> pd.DataFrame:
     faithfulness = check_estimates(audit, "faithfulness")
     metric = audit.main_metric
     agreeing = beats_baselines(audit, metric)
+    undecided = may_beat_baselines(audit, metric)
     rows = []
     for (model, explainer), gain in faithfulness.items():
         best = max(other.value for (owner, _), other in faithfulness.items() if owner == model)
@@ -54,8 +55,10 @@ def diagnose(audit: Audit) -> pd.DataFrame:
             suspect = "explainer"
         elif (model, explainer) in agreeing:
             suspect = "neither"
+        elif agreement.n < FEWEST_FOR_VERDICT or (model, explainer) in undecided:
+            suspect = "can't tell"
         else:
-            suspect = "model" if agreement.n >= FEWEST_FOR_VERDICT else "can't tell"
+            suspect = "model"
         rows.append((model, explainer, *gain.figures, metric, agreement.value, suspect))
     columns = ["faithfulness", "ci_low", "ci_high", "metric", "agreement", "suspect"]
     return pd.DataFrame(rows, columns=["model", "explainer", *columns])

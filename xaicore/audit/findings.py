@@ -10,11 +10,12 @@ from xaicore.audit.result import (
     SEVERITY_LABELS,
     Audit,
     Finding,
+    Pair,
     select,
     stratum_label,
 )
 from xaicore.audit.statistics import ALPHA, FEWEST_FOR_VERDICT, Estimate, holm
-from xaicore.audit.summaries import beats_baselines, ranked
+from xaicore.audit.summaries import beats_baselines, may_beat_baselines, ranked
 
 UNSTABLE_BELOW = 0.7
 IGNORES_MODEL_ABOVE = 0.9
@@ -29,12 +30,8 @@ def listed(names: Iterable[str], *, most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def _pairs(audit: Audit, pairs: Iterable[tuple[str, str]]) -> str:
+def _pairs(audit: Audit, pairs: Iterable[Pair]) -> str:
     return listed(audit.pair_label(*pair) for pair in pairs)
-
-
-def _centre(row: Any) -> Estimate:
-    return Estimate(row["centre"], row["ci_low"], row["ci_high"], row["n"])
 
 
 def _evidence(audit: Audit, table: str, **query: str) -> dict[str, Any]:
@@ -56,12 +53,14 @@ def baseline_finding(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> Fin
     best = (explainers[won] if winners else explainers).iloc[0]
     floor = table[table["baseline"]].iloc[0]
     figures = (
-        f"{audit.pair_label(best['model'], best['explainer'])} has a {definition.centre} of "
-        f"{_centre(best).text()} against {floor['centre']:.3f} for the best baseline, "
-        f"{audit.label(floor['explainer'])} ({definition.direction})."
+        f"{audit.pair_label(best['model'], best['explainer'])} has a {definition.centre} of"
+        f" {Estimate.of(best, 'centre').text()} against {floor['centre']:.3f} for the best"
+        f" baseline, {audit.label(floor['explainer'])} ({definition.direction})."
     )
     shared: dict[str, Any] = _evidence(audit, "baselines", metric=metric)
-    shared |= dict(zip(("figure", "ci_low", "ci_high"), _centre(best).figures, strict=True))
+    shared |= dict(
+        zip(("figure", "ci_low", "ci_high"), Estimate.of(best, "centre").figures, strict=True)
+    )
     independent = select(audit.tables["baselines"], metric=metric, stratum=stratum)["n"].max()
     if winners:
         count = f"{len(winners)} of {len(explainers)} explanations beat"
@@ -69,9 +68,11 @@ def baseline_finding(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> Fin
         return Finding(
             "baselines", "good", f"{lead} every baseline on {definition.label}. {figures}", **shared
         )
-    if not independent >= FEWEST_FOR_VERDICT:
+    if not independent >= FEWEST_FOR_VERDICT or may_beat_baselines(audit, metric, stratum):
         text = f"Too few {item}s ({best['n']}) to tell on {definition.label}. {figures}"
-        advice = f"Supply a reference for at least {FEWEST_FOR_VERDICT} distinct {item}s."
+        advice = (
+            f"Supply a reference for more {item}s; a verdict takes at least {FEWEST_FOR_VERDICT}."
+        )
         return Finding("baselines", "unknown", text, advice=advice, **shared)
     text = f"On {definition.label}, no explanation beats a baseline that never looks at the model. "
     return Finding(
@@ -93,7 +94,8 @@ def _class_exceptions(audit: Audit, metric: str) -> str:
             sentences.append(
                 f" On {stratum_label(stratum)} {audit.manifest['item']}s alone,"
                 f" {audit.pair_label(best['model'], best['explainer'])} does:"
-                f" {_centre(best).text()} against {table[table['baseline']]['centre'].iloc[0]:.3f}."
+                f" {Estimate.of(best, 'centre').text()} against"
+                f" {table[table['baseline']]['centre'].iloc[0]:.3f}."
             )
     return "".join(sentences[:2])
 
@@ -108,65 +110,63 @@ def _specificity(audit: Audit) -> Iterator[Finding]:
     item, label = audit.manifest["item"], audit.metrics[audit.main_metric].label
     generic = tests[~(holm(tests["p"]) < ALPHA)]
     row = (generic if len(generic) else tests).sort_values("gain").iloc[0]
-    gain = Estimate(row["gain"], row["ci_low"], row["ci_high"], row["n"])
+    gain = Estimate.of(row, "gain")
     figure = (
-        f"{audit.pair_label(row['model'], row['explainer'])} gains {gain.text()} in mean {label} "
-        f"from meeting its own {item}'s reference instead of a shuffled one."
+        f"Against its own {item}'s reference, {audit.pair_label(row['model'], row['explainer'])} "
+        f"does {gain.text()} better in mean {label} than against a shuffled one"
     )
     evidence = _evidence(audit, "specificity")
     if generic.empty:
         text = (
-            f"Every explanation follows the individual {item}, not just the average one. The"
-            " weakest, "
+            f"Every explanation follows the individual {item}, not just the average one. {figure}"
         )
-        yield Finding(
-            "specific",
-            "good",
-            text + figure.replace(" gains", ", gains", 1),
-            *gain.figures,
-            **evidence,
-        )
+        text += ", and the others no less." if len(tests) > 1 else "."
+        yield Finding("specific", "good", text, *gain.figures, **evidence)
     else:
         names = _pairs(audit, zip(generic["model"], generic["explainer"], strict=True))
-        text = f"No sign that agreement is specific to the {item} for {names}. {figure}"
+        text = f"No sign that agreement is specific to the {item} for {names}. {figure}."
         advice = f"Don't use these explanations to justify a single {item}'s decision."
         yield Finding("specific", "alarm", text, *gain.figures, advice=advice, **evidence)
 
 
 def _diagnosis(audit: Audit) -> Iterator[Finding]:
-    gains = check_estimates(audit, "faithfulness")
-    evidence = _evidence(audit, "diagnosis")
+    gains, table = check_estimates(audit, "faithfulness"), audit.tables["diagnosis"]
+    suspects = dict(
+        zip(zip(table["model"], table["explainer"], strict=True), table["suspect"], strict=True)
+    )
     reference = audit.manifest["reference"]
-    for suspect, rows in audit.tables["diagnosis"].groupby("suspect"):
-        pairs = list(zip(rows["model"], rows["explainer"], strict=True))
+
+    def finding(rule: str, lead: str, pairs: list[Pair], advice: str) -> Finding:
         best = max(pairs, key=lambda pair: gains[pair].value)
-        gain, names = gains[best], _pairs(audit, pairs)
-        figure = (
-            f"{audit.pair_label(*best)} gains {gain.text()} in probability over a random order."
+        text = (
+            f"{lead} Deleting and inserting in the order of {audit.pair_label(*best)} gains "
+            f"{gains[best].text()} in probability over a random order."
         )
-        if suspect == "explainer":
-            text = f"Suspect the explainer: {names} hardly found what the model relies on. {figure}"
-            advice = "Use another explainer before drawing conclusions about the model."
-            yield Finding("unfaithful", "alarm", text, *gain.figures, advice=advice, **evidence)
-        elif suspect == "model":
-            agreeing = select(audit.tables["diagnosis"], suspect="neither")["model"]
-            if blamed := [m for m in dict.fromkeys(rows["model"]) if m not in set(agreeing)]:
-                best = max((p for p in pairs if p[0] in blamed), key=lambda pair: gains[pair].value)
-                text = (
-                    f"The gap to the {reference} lies in the model ({listed(blamed)}), not the "
-                    f"explainer: {audit.pair_label(*best)} is faithful to it, gaining "
-                    f"{gains[best].text()} in probability over a random order of deletion and "
-                    "insertion, yet doesn't beat the baselines."
-                )
-                advice = f"Another explainer won't help. Train on the {reference} (Improve)."
-                yield Finding(
-                    "model-disagrees",
-                    "alarm",
-                    text,
-                    *gains[best].figures,
-                    advice=advice,
-                    **evidence,
-                )
+        evidence = _evidence(audit, "diagnosis")
+        return Finding(rule, "alarm", text, *gains[best].figures, advice=advice, **evidence)
+
+    if unfaithful := [pair for pair, suspect in suspects.items() if suspect == "explainer"]:
+        lead = (
+            f"Suspect the explainer: {_pairs(audit, unfaithful)} hardly found what the model"
+            " relies on."
+        )
+        advice = "Use another explainer before drawing conclusions about the model."
+        yield finding("unfaithful", lead, unfaithful, advice)
+    # One explanation that agrees with people, or may do, clears its model.
+    agreeing = beats_baselines(audit, audit.main_metric) + may_beat_baselines(
+        audit, audit.main_metric
+    )
+    cleared = {model for model, _ in agreeing}
+    if blamed := [
+        p for p, suspect in suspects.items() if suspect == "model" and p[0] not in cleared
+    ]:
+        lead = (
+            f"The gap to the {reference} lies in the model"
+            f" ({listed(dict.fromkeys(m for m, _ in blamed))}): explanations that are faithful to"
+            " it don't beat the baselines either."
+        )
+        advice = f"Another explainer is unlikely to help. Train on the {reference} (Improve)."
+        yield finding("model-disagrees", lead, blamed, advice)
 
 
 def _robustness(audit: Audit) -> Iterator[Finding]:

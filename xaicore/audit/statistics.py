@@ -176,7 +176,7 @@ def paired_test(
 
     With `noise` as in `estimate`, p is at least that of a t-test on the sets' mean differences.
     """
-    from scipy import stats
+    from scipy.special import ndtr, stdtr
 
     numbers, members = _defined(differences, groups)
     means = (np.bincount(members, numbers) / np.bincount(members)).round(ROUNDING_DECIMALS)
@@ -185,31 +185,32 @@ def paired_test(
         return PairedTest(len(means), np.nan, 0.0, "identical")
     if not len(moved):
         return PairedTest(0, np.nan, np.nan, "too few")
-    sizes, which, ties = np.unique(np.abs(moved), return_inverse=True, return_counts=True)
+    _, which, ties = np.unique(np.abs(moved), return_inverse=True, return_counts=True)
     ranks = (np.cumsum(ties) - (ties - 1) / 2)[which]
     signed_sum = float(np.sign(moved) @ ranks)
     effect = signed_sum / ranks.sum()
     if len(moved) < FEWEST_FOR_TEST:
         return PairedTest(len(means), np.nan, effect, "too few")
     if len(moved) > 50:  # scipy's normal approximation, from the ranks already at hand
-        p = 2 * stats.norm.sf(abs(signed_sum) / np.linalg.norm(ranks))
-    elif len(sizes) == len(moved):
-        p = stats.wilcoxon(moved).pvalue
+        p = 2 * ndtr(-abs(signed_sum) / np.linalg.norm(ranks))
     else:
-        p = _exact_p_with_ties(ranks, signed_sum)
+        p = _exact_p(ranks, signed_sum)
     if noise is not None:
         numbers, sets = _defined(differences, noise)
         by_set = np.bincount(sets, numbers) / np.bincount(sets)
         if np.ptp(by_set) > 10.0**-ROUNDING_DECIMALS:
-            p = max(p, stats.ttest_1samp(by_set, 0).pvalue)
+            t = by_set.mean() / by_set.std(ddof=1) * np.sqrt(len(by_set))
+            p = max(p, 2 * stdtr(len(by_set) - 1, -abs(t)))
     return PairedTest(len(means), float(p), float(effect), "tested")
 
 
-def _exact_p_with_ties(ranks: Floats, signed_sum: float) -> float:
+def _exact_p(ranks: Floats, signed_sum: float) -> float:
     """Counts all sign patterns at once; scipy enumerates or approximates them when ranks tie."""
-    chances = np.ones(1)
-    for doubled in np.rint(2 * ranks).astype(int):
-        chances = (np.pad(chances, (0, doubled)) + np.pad(chances, (doubled, 0))) / 2
+    doubled_ranks = np.rint(2 * ranks).astype(int)
+    chances = np.zeros(doubled_ranks.sum() + 1)
+    chances[0] = 0.5 ** len(ranks)
+    for doubled in doubled_ranks:
+        chances[doubled:] += chances[:-doubled]
     sums = np.arange(len(chances)) - ranks.sum()
     return min(1.0, chances[np.abs(sums) >= abs(signed_sum) - 1e-9].sum())
 

@@ -1,8 +1,9 @@
 """The tables that every audit has: summaries, and paired tests between explainers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from xaicore.audit.result import ALL_ITEMS, SERIES_COLUMNS, Audit, Pair, is_baseline, select
 from xaicore.audit.statistics import ALPHA, Estimate, estimate, holm, paired_test
 
+WORTHWHILE_GAIN = 0.1  # of the baseline's figure
 SUMMARY_COLUMNS = [*SERIES_COLUMNS, "n", "mean", "median", "ci_low", "ci_high"]
 _TEST_COLUMNS = ["gain", "ci_low", "ci_high", "n", "p", "effect", "status"]
 
@@ -96,16 +98,34 @@ def paired_tests(audit: Audit, *, against_baselines: bool) -> pd.DataFrame:
     return with_verdicts(rows, [*family, "explainer", "against"], family)
 
 
-def beats_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[Pair]:
-    """The (model, explainer) pairs that beat every baseline, in the test and in the centre."""
+def _ahead_of_baselines(
+    audit: Audit, metric: str, stratum: str, enough: Callable[[Any, float], bool]
+) -> list[Pair]:
+    """The pairs whose centre is ahead of each baseline's, with a test that is `enough`."""
     sign = audit.metrics[metric].sign
     centres = ranked(audit, metric, stratum).set_index(["model", "explainer"])["centre"].to_dict()
     won: dict[Pair, bool] = {}
     for test in select(audit.tables["baselines"], metric=metric, stratum=stratum).itertuples():
-        pair = (test.model, test.explainer)
-        ahead = sign * (centres[pair] - centres[test.model, test.against]) > 0
-        won[pair] = won.get(pair, True) and ahead and test.verdict == "better"
+        pair, floor = (test.model, test.explainer), centres[test.model, test.against]
+        won[pair] = (
+            won.get(pair, True) and sign * (centres[pair] - floor) > 0 and enough(test, floor)
+        )
     return [pair for pair, always in won.items() if always]
+
+
+def beats_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[Pair]:
+    """The pairs that beat every baseline, in the test and in the centre."""
+    return _ahead_of_baselines(audit, metric, stratum, lambda test, _: test.verdict == "better")
+
+
+def may_beat_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[Pair]:
+    """The pairs that are ahead, and whose intervals leave room for a gain worth having."""
+    return _ahead_of_baselines(
+        audit,
+        metric,
+        stratum,
+        lambda test, floor: test.gain > 0 and test.ci_high > WORTHWHILE_GAIN * abs(floor),
+    )
 
 
 def ranked(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> pd.DataFrame:

@@ -32,8 +32,9 @@ def remember(key: str, value: object) -> None:
     st.query_params[key] = values or [""]
 
 
-def _bound(key: str, value: object) -> dict[str, Any]:
-    widget = f"selection-{key}"
+def _bound(key: str, value: object, options: Sequence[str] = ()) -> dict[str, Any]:
+    # New options make a new widget, or the old one's late value would look like a choice.
+    widget = f"selection-{key}-{hash(tuple(options))}"
     st.session_state[widget] = value
     return {"key": widget, "on_change": lambda: remember(key, st.session_state[widget])}
 
@@ -53,10 +54,15 @@ def choose(
     value = next(choice for choice in (stored, default, options[0]) if choice in options)
     if style == "buttons":
         st.segmented_control(
-            label, options, format_func=names, required=True, help=help, **_bound(key, value)
+            label,
+            options,
+            format_func=names,
+            required=True,
+            help=help,
+            **_bound(key, value, options),
         )
     else:
-        st.selectbox(label, options, format_func=names, help=help, **_bound(key, value))
+        st.selectbox(label, options, format_func=names, help=help, **_bound(key, value, options))
     return str(value)
 
 
@@ -73,7 +79,7 @@ def choose_many(
     values = [value for value in stored or () if value in options]
     if not values and stored != [""]:
         values = list(default)
-    st.multiselect(label, options, format_func=names, help=help, **_bound(key, values))
+    st.multiselect(label, options, format_func=names, help=help, **_bound(key, values, options))
     return values
 
 

@@ -27,6 +27,8 @@ _STATIC = Path(__file__).parent / "static"
 
 
 def _navigation() -> st.Page:
+    # The icon comes first: otherwise the browser fetches the page's own from Google's font server.
+    st.set_page_config(page_icon=str(assets_dir() / "icon.svg"), layout="wide")
     st.session_state["navigation_ready"] = True
     sections = {
         section: [
@@ -45,7 +47,7 @@ def _navigation() -> st.Page:
 
 def run_dashboard() -> None:
     page = _navigation()
-    st.set_page_config(f"{page.title} · xaicore", str(assets_dir() / "icon.svg"), layout="wide")
+    st.set_page_config(f"{page.title} · xaicore")
     st.logo(str(assets_dir() / "logo.svg"), size="large")
     st.html(_STATIC / "style.css")
     script = (_STATIC / "page.js").read_text(encoding="utf-8")

@@ -176,9 +176,8 @@ def agreement_table(audit: Audit, position: int, attributions: dict[Pair, Floats
         rows.append(
             [audit.pair_label(*pair), *(float(v[0]) for v in apart.values()), clashing or None]
         )
-    typical = [
-        audit.series[audit.models[0], "baseline-typical", name][position] for name in DISTANCES
-    ]
+    series = (audit.series.get((audit.models[0], "baseline-typical", name)) for name in DISTANCES)
+    typical = [np.nan if values is None else values[position] for values in series]
     rows.append([f"{audit.label('baseline-typical')} (baseline)", *typical, None])
     return pd.DataFrame(
         rows, columns=["Explanation", *(m.metric.label for m in DISTANCES.values()), "Sign clashes"]
