@@ -9,7 +9,7 @@ def test_the_page_trains_compares_and_hands_over_the_guided_head(page, server, t
     page.get_by_role("button", name="Train and compare").click()
     expect(page.locator(".answer")).to_contain_text("mean IoU goes from", timeout=600_000)
     with page.expect_download() as download:
-        page.get_by_role("button", name="Download the guided head").click()
+        page.get_by_role("button", name="Download the guided model").click()
     download.value.save_as(tmp_path / "head.safetensors")
     card = describe(tmp_path / "head.safetensors")
     assert len(card.seen_masks) == 320

@@ -14,6 +14,7 @@ from xaicore.audit.findings import verdict
 from xaicore.audit.result import SEVERITY_LABELS, Audit, select
 from xaicore.audit.summaries import best_pair, headline_table
 from xaicore.charts import agreement, leaves, table_features
+from xaicore.charts.improve_table import trade_off
 from xaicore.charts.theme import Chart
 from xaicore.tabular.analyses import NEAR_ZERO
 from xaicore.tabular.scoring import schema_of
@@ -58,6 +59,12 @@ def _charts(audit: Audit) -> list[Chart]:
     ]
     if "diagnosis" in audit.tables and audit.series:
         charts.append(agreement.faithfulness_plot(audit))
+    if "changes" in audit.tables:
+        charts.insert(
+            0, agreement.paired_changes(audit, audit.tables["changes"], audit.main_metric)
+        )
+    if "trade_off" in audit.tables:
+        charts.append(trade_off(audit))
     is_table = audit.manifest["kind"] == "tabular"
     return charts + (_table_charts(audit) if is_table else leaves.report_charts(audit))
 

@@ -3,15 +3,15 @@
 import streamlit as st
 
 from xaicore.audit.result import Audit
-from xaicore.audit.storage import audit_zip
 from xaicore.cache import digest
 from xaicore.charts.agreement import paired_changes
 from xaicore.files import write_atomic
+from xaicore.ui.improvement import offer_downloads, outcome, show_improvement
 from xaicore.ui.jobs import Job, find_job, start_job, watch
 from xaicore.ui.leaf_source import OWN, backbone_ready, current_leaves
 from xaicore.ui.leaf_widgets import show_pictures
 from xaicore.ui.selection import choose
-from xaicore.ui.widgets import answer, errors_shown, plain, show_chart, show_table, synthetic_notice
+from xaicore.ui.widgets import answer, errors_shown, plain, show_chart, synthetic_notice
 from xaicore.ui.workspace import unused_path
 from xaicore.vision.analyses import photo_table
 from xaicore.vision.cases import stored_map
@@ -51,7 +51,7 @@ def render() -> None:
     key = digest("improve-leaves", leaves.name, leaves.digest, remedy)
     audit = watch(_start(key, leaves, remedy)) if find_job(key) or _asked(leaves, remedy) else None
     with opening:
-        answer(_sentence(audit) if audit else _invitation(leaves))
+        answer(outcome(audit) if audit else _invitation(leaves))
     if audit:
         with errors_shown():
             _show(audit, leaves)
@@ -64,10 +64,6 @@ def _invitation(leaves: LeafSet) -> str:
         f"{sum(item.has_mask for item in items):,} of them with masks, and compare the two on "
         f"{sum(item.held_out for item in leaves.items):,} held-out photos."
     )
-
-
-def _sentence(audit: Audit) -> str:
-    return next(finding.text for finding in audit.findings if finding.rule == "improvement")
 
 
 def _asked(leaves: LeafSet, remedy: str) -> bool:
@@ -103,18 +99,7 @@ def _head_files(audit: Audit) -> list[str]:
 
 
 def _show(audit: Audit, leaves: LeafSet) -> None:
-    columns = ["measure", "before", "after", "gain", "ci_low", "ci_high", "photos", "verdict"]
-    show_table(
-        audit.tables["improvement"][columns],
-        measure="Measure",
-        before=st.column_config.NumberColumn("Plain", format="%.3f"),
-        after=st.column_config.NumberColumn("Guided", format="%.3f"),
-        gain=st.column_config.NumberColumn("Gain", format="%+.3f"),
-        ci_low=st.column_config.NumberColumn("95% from", format="%+.3f"),
-        ci_high=st.column_config.NumberColumn("to", format="%+.3f"),
-        photos="Photos",
-        verdict="Verdict",
-    )
+    show_improvement(audit, before="Plain")
     st.caption(
         "Held-out photos only, paired. A positive gain is an improvement. Heat is Grad-CAM's; "
         "the hiding tests take a sample."
@@ -128,13 +113,7 @@ def _show(audit: Audit, leaves: LeafSet) -> None:
 def _actions(audit: Audit) -> None:
     files = _head_files(audit)
     with st.container(horizontal=True, vertical_alignment="center"):
-        for file in files[-1:]:
-            st.download_button(
-                "Download the guided head", audit.attachments[file], file, on_click="ignore"
-            )
-        st.download_button(
-            "Download the audit", lambda: audit_zip(audit), "improvement.zip", on_click="ignore"
-        )
+        offer_downloads(audit)
         st.page_link(
             "pages/leaf_audit.py",
             label="Audit both heads",

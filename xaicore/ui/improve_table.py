@@ -3,17 +3,17 @@
 import streamlit as st
 
 from xaicore.audit.result import Audit
-from xaicore.audit.storage import audit_zip
 from xaicore.cache import digest
 from xaicore.charts.agreement import paired_changes
 from xaicore.charts.improve_table import trade_off
 from xaicore.tabular.dataset import TableData
 from xaicore.tabular.guided import REMEDIES, improve_table
 from xaicore.tabular.guided.crossfit import FOLDS, rated_rows
+from xaicore.ui.improvement import offer_downloads, outcome, show_improvement
 from xaicore.ui.jobs import Job, find_job, start_job, watch
 from xaicore.ui.selection import choose, choose_many
 from xaicore.ui.table_source import current_table, keep_model
-from xaicore.ui.widgets import answer, errors_shown, plain, show_chart, show_table, synthetic_notice
+from xaicore.ui.widgets import answer, errors_shown, plain, show_chart, synthetic_notice
 
 _REMEDY_HELP = {
     "mlp": "A loss pulls Integrated Gradients toward the ratings, and a penalty shuts off "
@@ -52,7 +52,7 @@ def render() -> None:
     key = digest("improve-table", data.name, data.digest, model, remedy, sorted(irrelevant))
     audit = watch(start_job(key, work)) if find_job(key) or _asked() else None
     with opening:
-        answer(_sentence(audit) if audit else _invitation(data, model))
+        answer(outcome(audit) if audit else _invitation(data, model))
     if audit:
         with errors_shown():
             _show(audit, data)
@@ -63,10 +63,6 @@ def _invitation(data: TableData, model: str) -> str:
         f"Train a guided {model} and an unguided twin on {data.name}, and compare the two on its "
         f"{len(rated_rows(data)):,} rated rows, each judged by a model that never saw its rating."
     )
-
-
-def _sentence(audit: Audit) -> str:
-    return next(finding.text for finding in audit.findings if finding.rule == "improvement")
 
 
 def _asked() -> bool:
@@ -84,19 +80,9 @@ def _show(audit: Audit, data: TableData) -> None:
         )
         show_chart(paired_changes(audit, audit.tables["changes"], metric), "table-before-after")
     show_chart(trade_off(audit), "table-trade-off")
-    if len(table := audit.tables["improvement"]):
+    if len(audit.tables["improvement"]):
         st.subheader("What else changed")
-        show_table(
-            table[["measure", "before", "after", "gain", "ci_low", "ci_high", "rows", "verdict"]],
-            measure="Share of rows",
-            before=st.column_config.NumberColumn("Twin", format="%.3f"),
-            after=st.column_config.NumberColumn("Guided", format="%.3f"),
-            gain=st.column_config.NumberColumn("Gain", format="%+.3f"),
-            ci_low=st.column_config.NumberColumn("95% from", format="%+.3f"),
-            ci_high=st.column_config.NumberColumn("to", format="%+.3f"),
-            rows="Rows",
-            verdict="Verdict",
-        )
+        show_improvement(audit, before="Twin")
     ignored = ", ".join(audit.manifest["settings"]["guidance"]["irrelevant"]) or "none"
     st.caption(
         f"A positive gain is an improvement. Ratings are cross-fitted in {FOLDS} folds, with "
@@ -107,10 +93,7 @@ def _show(audit: Audit, data: TableData) -> None:
 def _actions(audit: Audit, data: TableData) -> None:
     ((file, content),) = audit.attachments.items()
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.download_button("Download the guided model", content, file, on_click="ignore")
-        st.download_button(
-            "Download the audit", lambda: audit_zip(audit), "improvement.zip", on_click="ignore"
-        )
+        offer_downloads(audit)
         if st.button("Audit it on the other pages", icon=":material/arrow_forward:"):
             keep_model(data, file, content)
             st.switch_page("pages/alignment.py")

@@ -16,7 +16,7 @@ from xaicore.ui import leaf_drawing, leaf_source
 from xaicore.ui.jobs import Job, find_job, start_job, watch
 from xaicore.ui.leaf_input import pick_photo, remembered, uploaded_leaf
 from xaicore.ui.leaf_widgets import show_legend, show_pictures, show_scores
-from xaicore.ui.selection import choose, choose_many, recall, slide
+from xaicore.ui.selection import choose, choose_many, slide
 from xaicore.ui.widgets import answer, plain, show_chart, synthetic_notice
 from xaicore.vision import pictures
 from xaicore.vision.baselines import BASELINES
@@ -66,10 +66,7 @@ def render() -> None:
         return
     cards = leaf_source.available_models(synthetic=bool(leaves and leaves.synthetic))
     with model_column:
-        if leaves:
-            key = _choose_model(cards, "head", leaf_source.suggested_model(leaves, cards))
-        else:  # a menu of its own: one whose options change mid-upload can lose its value
-            key = _choose_model(cards, "upload_head", recall("head"))
+        key = _choose_model(cards, leaf_source.suggested_model(leaves, cards) if leaves else None)
     if photo:
         leaves = uploaded_leaf(photo, mask)
     elif mask:
@@ -89,10 +86,8 @@ def render() -> None:
             answer(sentence)
 
 
-def _choose_model(cards: dict[str, ModelCard], parameter: str, default: str | None) -> str:
-    key = choose(
-        "Model", list(cards), parameter, default=default, names=lambda key: cards[key].name
-    )
+def _choose_model(cards: dict[str, ModelCard], default: str | None) -> str:
+    key = choose("Model", list(cards), "head", default=default, names=lambda key: cards[key].name)
     card = cards[key]
     many = len(card.classes) > _MOST_CLASSES_NAMED
     known = f"its {len(card.classes):,} classes" if many else ", ".join(card.classes)

@@ -33,10 +33,22 @@ def remember(key: str, value: object) -> None:
 
 
 def _bound(key: str, value: object, options: Sequence[str] = ()) -> dict[str, Any]:
-    # New options make a new widget, or the old one's late value would look like a choice.
+    """A widget's key and callback.
+
+    Streamlit also reports a change when the browser sends the value of a widget that has just gone
+    or got other options. So each set of options is a widget of its own, and only a value other
+    than the one shown counts as a choice.
+    """
     widget = f"selection-{key}-{hash(tuple(options))}"
-    st.session_state[widget] = value
-    return {"key": widget, "on_change": lambda: remember(key, st.session_state[widget])}
+    shown = st.session_state.setdefault("selections_shown", {})
+    st.session_state[widget] = shown[widget] = value
+
+    def chosen() -> None:
+        if (value := st.session_state.get(widget, shown[widget])) != shown[widget]:
+            shown[widget] = value
+            remember(key, value)
+
+    return {"key": widget, "on_change": chosen}
 
 
 def choose(
