@@ -33,3 +33,13 @@ def test_planted_faults_are_found_and_the_control_is_quiet():
     assert "shortcut" in alarms["corner watermark"]
     assert {"specific", "baselines"} <= alarms["random explainer"]
     assert alarms["clean control"] == set()
+
+
+@pytest.mark.parametrize(("empty", "severity"), [(1, "good"), (35, "unknown"), (60, "unknown")])
+def test_empty_maps_are_counted_and_many_withhold_a_sound_background(empty, severity):
+    def on_lesion_or_empty(masks):
+        return (masks == 2) & (np.arange(len(masks)) >= empty)[:, None, None]
+
+    finding = findings_for(on_lesion_or_empty, 60)["background-heat"]
+    assert finding.severity == severity
+    assert f"empty on {empty} of 60 leaves with lesions" in finding.text

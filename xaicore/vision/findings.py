@@ -35,39 +35,58 @@ def _enough(found: Estimate) -> bool:
 
 def _background_heat(audit: Audit, model: str) -> Iterator[Finding]:
     table = select(audit.tables["heat"], model=model, place="background")
+    if not (blob := figure_in(table, explainer="baseline-centre")):
+        return
+    evidence = _evidence("heat", "background", leaf_model=model)
     shares = {e: s for e in audit.explainers(model) if (s := figure_in(table, explainer=e))}
     if not shares:
+        text = (
+            f"The heatmaps of {model} are empty on {blob.n:,} of {blob.n:,} leaves with lesions, "
+            "so they don't show whether it looks at the background."
+        )
+        yield Finding("background-heat", "unknown", text, **evidence)
         return
     explainer, share = next(iter(shares.items()))
     # The most favourable explainer decides, so that one poor explainer can't accuse the model.
     least = min(shares.values(), key=lambda other: other.value)
-    blob = figure_in(table, explainer="baseline-centre")
-    assert blob is not None
     others = "" if least is share else f", and no explainer under {least.value:.0%}"
     text = (
         f"On leaves with lesions, {audit.pair_label(model, explainer)} puts {share.text('.0%')} of "
         f"its heat on the background{others}. A centre blob puts {blob.value:.0%} there."
     )
+    # An empty map has no heat to share out, whereas the blob has a share on every leaf.
+    if empty := blob.n - share.n:
+        text += (
+            f" The map is empty on {empty:,} of {blob.n:,} leaves with lesions, which the share"
+            " leaves out."
+        )
     severity: Severity = "note"
     advice = ""
     if not _enough(share):
         severity, text = "unknown", f"Too few photos ({share.n}) to judge the background. {text}"
     elif least.low > max(MUCH_BACKGROUND, blob.high):
         severity, advice = "alarm", "See whether hiding the background changes the diagnosis."
+    elif empty > MANY_EMPTY_MAPS * blob.n:
+        severity, text = "unknown", f"Too many maps are empty to judge the background. {text}"
     elif share.high < LITTLE_BACKGROUND:
         severity = "good"
-    evidence = _evidence("heat", "background", leaf_model=model)
     yield Finding("background-heat", severity, text, *share.figures, advice=advice, **evidence)
 
 
 def _shortcut(audit: Audit, model: str) -> Iterator[Finding]:
     table = select(audit.tables["hiding"], model=model)
+    evidence = _evidence("hiding", "background", leaf_model=model)
     alone = figure_in(table, condition="leaf", measure="accuracy")
     tell = figure_in(table, condition="leaf", measure="beyond guessing")
     loss = figure_in(table, condition="background", measure="accuracy lost")
     control = figure_in(table, condition="background-control", measure="accuracy")
     whole = figure_in(table, condition="none", measure="accuracy")
     if not (alone and tell and loss and control and whole):
+        text = (
+            f"{model} was not tested for a background shortcut. That takes masks that outline the "
+            "leaf, on photos of classes that the model knows."
+        )
+        yield Finding("shortcut", "note", text, **evidence)
         return
     figures = (
         f"With the leaf hidden, {model} still gets {alone.text('.0%')} of {alone.n} photos right, "
@@ -92,7 +111,6 @@ def _shortcut(audit: Audit, model: str) -> Iterator[Finding]:
         severity, lead = "good", "No sign of a background shortcut."
     else:
         severity, lead = "unknown", "The test for a background shortcut is inconclusive."
-    evidence = _evidence("hiding", "background", leaf_model=model)
     yield Finding(
         "shortcut", severity, f"{lead} {figures}", *alone.figures, advice=advice, **evidence
     )
@@ -203,8 +221,20 @@ def _data_quirks(audit: Audit) -> Iterator[Finding]:
         )
 
 
+def _unchecked(audit: Audit) -> Iterator[Finding]:
+    """A test that never ran must not read as one that passed."""
+    if not audit.manifest["settings"]["checks"]:
+        text = (
+            "The hiding and faithfulness tests have not run, so a background shortcut or an "
+            "unfaithful explainer would go unnoticed."
+        )
+        yield Finding("unchecked", "unknown", text)
+
+
 def image_findings(audit: Audit) -> Iterator[Finding]:
     yield from _seen(audit)
+    if "predictions" in audit.tables:  # heatmaps made elsewhere have no model to test
+        yield from _unchecked(audit)
     for model in audit.models:
         if "hiding" in audit.tables:
             yield from _shortcut(audit, model)
