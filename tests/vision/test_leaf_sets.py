@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 from leaf_samples import save, write_leaves
 
+from xaicore.audit.assemble import extended
+from xaicore.audit.storage import save_audit
 from xaicore.errors import InputError
 from xaicore.vision import indexing
-from xaicore.vision.dataset import load_leaves, split_off, training_items
+from xaicore.vision.dataset import load_leaf, load_leaves, split_off, training_items
 from xaicore.vision.demo import draw_leaf
+from xaicore.vision.given import score_heatmaps
 
 
 def lesions_of(leaves):
@@ -125,3 +128,38 @@ def test_atldsd_has_its_documented_split_and_quirks(real_data):
     kinds = Counter(problem.kind for problem in leaves.problems)
     assert (kinds["empty mask"], kinds["identical photo"]) == (44, 8)
     assert 15 <= kinds["re-shot"] <= 30
+
+
+def test_an_audit_saved_among_the_photos_is_not_read_as_photos(tmp_path):
+    write_leaves(tmp_path)
+    before = load_leaves(tmp_path)
+    audit = score_heatmaps(tmp_path / "masks", tmp_path / "masks" / "0.png")
+    picture = (tmp_path / "images" / "0.png").read_bytes()
+    save_audit(extended(audit, attachments={"case-1.png": picture}), tmp_path / "audit")
+    after = load_leaves(tmp_path)
+    assert (after.digest, after.problems) == (before.digest, before.problems)
+
+
+@pytest.mark.parametrize(
+    ("choice", "missing"),
+    [({"lesion": [2, 33]}, "33"), ({"lesion": [2], "leaf": [1, "laef"]}, "laef")],
+)
+def test_a_mistyped_label_is_refused_though_another_matches(tmp_path, choice, missing):
+    for n in range(2):
+        photo, levels = draw_leaf("Rust", seed=n)
+        files = save(tmp_path / f"{n}.jpg", photo), save(tmp_path / f"{n}_mask.png", levels)
+    with pytest.raises(InputError, match=f"no mask has the label {missing}\\."):
+        load_leaves(tmp_path, **choice)
+    assert load_leaf(*files, **choice).items[0].lesion_share  # one leaf needn't have every label
+
+
+def test_a_part_of_atldsd_need_not_hold_every_preset_label(tmp_path, monkeypatch):
+    monkeypatch.setattr("xaicore.sources.locate", lambda name: tmp_path)
+    for n in range(2):
+        photo, levels = draw_leaf("Rust", seed=n)
+        save(tmp_path / "Rust" / "image" / f"{n}.jpg", photo)
+        save(tmp_path / "Rust" / "label" / f"{n}.png", levels)
+    assert all(item.lesion_share for item in load_leaves("atldsd").items)
+    for choice in ({"lesion": [2, 33]}, {"leaf": [33]}):
+        with pytest.raises(InputError, match=r"no mask has the label 33\."):
+            load_leaves("atldsd", **choice)

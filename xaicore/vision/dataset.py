@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -128,11 +128,12 @@ def load_leaves(
     if source == DEMO:
         return _demo()
     path = sources.require("atldsd") if source == "atldsd" else Path(source).expanduser()
-    choice = LabelChoice.of(lesion, leaf)
+    choice = typed = LabelChoice.of(lesion, leaf)
     if (known := sources.locate("atldsd")) and known.resolve() == path.resolve():
-        others = {*ATLDSD_LABELS.lesion, *ATLDSD_LABELS.leaf} - set(choice.lesion)
-        preset = LabelChoice.of(choice.lesion, choice.leaf or others)
-        choice = preset if choice.lesion else ATLDSD_LABELS
+        lesions = set(typed.lesion) or set(ATLDSD_LABELS.lesion) - set(typed.leaf)
+        others = {*ATLDSD_LABELS.lesion, *ATLDSD_LABELS.leaf} - lesions
+        choice = LabelChoice.of(lesions, typed.leaf or others)
+    preset = {*choice.lesion, *choice.leaf} - {*typed.lesion, *typed.leaf}
     unpacked = _Unpacked(path) if path.suffix.lower() == ".zip" and path.is_file() else None
     if not unpacked and not path.is_dir():
         raise InputError(f"{source} is not a folder or a zip. Give one of those, atldsd or {DEMO}.")
@@ -144,7 +145,7 @@ def load_leaves(
         )
     pairs, unlabelled = labelled(pairs, root, Path(labels) if labels else None)
     name = name or (path.stem if unpacked else path.resolve().name)
-    return _from_pairs(name, pairs, choice, problems + unlabelled, progress, unpacked)
+    return _from_pairs(name, pairs, choice, problems + unlabelled, progress, unpacked, preset)
 
 
 def load_leaf(
@@ -166,6 +167,7 @@ def _from_pairs(
     problems: list[Problem],
     progress: Progress,
     unpacked: _Unpacked | None,
+    preset: Collection[str] = (),
 ) -> LeafSet:
     records, thumbnails, contents = index_pairs(pairs, progress)
     for pair, record in zip(pairs, records, strict=True):
@@ -175,7 +177,7 @@ def _from_pairs(
     refused = [problem.detail for problem in problems if problem.kind.startswith("unreadable")]
     if not readable or (not masked and any(p.kind == "unreadable mask" for p in problems)):
         raise InputError(refused[0])
-    choice.check([records[n].labels for n in masked], name)
+    choice.check([records[n].labels for n in masked], name, preset=preset)
 
     given = [pairs[n].split for n in readable]
     held_out = "test" if "test" in given else "val"

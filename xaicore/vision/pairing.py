@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from xaicore import limits
+from xaicore.audit.storage import _is_audit
 from xaicore.errors import InputError
 from xaicore.vision.annotations import Outlines, read_json, read_yolo, yolo_names
 from xaicore.vision.photos import PHOTO_SUFFIXES
@@ -72,10 +73,14 @@ def folded(text: str) -> str:
 
 
 def list_files(root: Path) -> list[Path]:
-    """Every visible file below `root`, relative to it, in path order."""
+    """Every visible file below `root`, relative to it, in path order, less any audit's files."""
     found: list[Path] = []
     for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX")) and not _is_audit(Path(folder, name))
+        ]
         below = Path(folder).relative_to(root)
         found += [below / name for name in names if not name.startswith(".")]
         limits.require_within(len(found), limits.ARCHIVE_FILES, "files", str(root))

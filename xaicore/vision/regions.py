@@ -77,24 +77,29 @@ class LabelChoice:
             return [label for label in labels if label.answers_to(self.lesion)]
         return [label for label in labels if not (label.background or label.answers_to(self.leaf))]
 
-    def check(self, masks: Sequence[Sequence[Label]], source: str) -> None:
-        """Refuse a choice that is open or mistyped, given the labels of every mask of a set."""
+    def check(
+        self, masks: Sequence[Sequence[Label]], source: str, *, preset: Collection[str] = ()
+    ) -> None:
+        """Refuse a choice that is open or mistyped, given the labels of every mask of a set.
+
+        `preset` are values that the user didn't type, which a part of a known set may lack.
+        """
         labels = {label for labels in masks for label in labels}
         names = sorted({label.name for label in labels}, key=lambda name: (len(name), name))
         for option, values in (("--lesion", self.lesion), ("--leaf", self.leaf)):
-            if (
-                not masks
-                or values in ((), (NO_LABEL,))
-                or any(x.answers_to(values) for x in labels)
-            ):
+            if not masks or values == (NO_LABEL,):
                 continue
-            # One healthy leaf may lack the lesion label that the rest of its set uses.
+            missing = [value for value in values if not any(x.answers_to([value]) for x in labels)]
+            if len(missing) < len(values):
+                # One leaf seldom has every label that the rest of its set uses.
+                missing = [value for value in missing if len(masks) > 1 and value not in preset]
+            # And one healthy leaf has no lesion label at all.
             healthy = all(
                 x.background or x.doubtful or x.answers_to(("1", *self.leaf)) for x in labels
             )
-            if not (option == "--lesion" and len(masks) == 1 and healthy):
+            if missing and not (option == "--lesion" and len(masks) == 1 and healthy):
                 raise InputError(
-                    f"{source}: no mask has the label {' or '.join(values)}. "
+                    f"{source}: no mask has the label {' or '.join(missing)}. "
                     f"Give {option} one of {', '.join(names[:20])}."
                 )
         if self.lesion:
