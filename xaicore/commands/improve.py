@@ -1,5 +1,6 @@
 """`xaicore improve`: train on the human reference, for a table or for photos."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -7,10 +8,28 @@ import typer
 
 from xaicore.commands.common import Device, Leaf, Lesion, Out, Seed, finish, working
 from xaicore.commands.images import Threshold
+from xaicore.errors import InputError
 from xaicore.progress import part
+
+_TABLE_OPTIONS = ("model", "remedy", "irrelevant", "weight")
+_PHOTO_OPTIONS = ("lesion", "leaf", "labels", "threshold", "swap_backgrounds")
+
+
+def _refuse(context: typer.Context, names: Collection[str], cause: str) -> None:
+    """An option that does nothing would leave the user believing that it shaped the result."""
+    given = [
+        "/".join([*option.opts, *option.secondary_opts])
+        for option in context.command.params
+        if option.name in names
+        and (source := context.get_parameter_source(option.name))
+        and source.name != "DEFAULT"
+    ]
+    if given:
+        raise InputError(f"{cause} Leave out {' and '.join(given)}.")
 
 
 def improve(
+    context: typer.Context,
     dataset: Annotated[str, typer.Argument(help="A dataset that `tabular` or `images` takes.")],
     out: Out,
     model: Annotated[str, typer.Option(help="Tables: mlp or forest.")] = "mlp",
@@ -38,6 +57,7 @@ def improve(
         from xaicore.tabular.loading import NAMED, spec_path
 
         if dataset in NAMED or spec_path(dataset) or dataset.lower().endswith(".toml"):
+            _refuse(context, _PHOTO_OPTIONS, f"{dataset} is a table, so photo options don't apply.")
             from xaicore.tabular.guided.improvement import STEPS, improve_table
 
             audit = improve_table(
@@ -52,6 +72,9 @@ def improve(
                 progress=progress,
             )
         else:
+            _refuse(
+                context, _TABLE_OPTIONS, f"{dataset} is no table, so table options don't apply."
+            )
             from xaicore.vision.dataset import load_leaves
             from xaicore.vision.guided.improvement import improve_images
 
