@@ -82,13 +82,14 @@ def test_hiding_tells_a_background_shortcut_from_a_lesion_reader():
     leaves = leaves_from_arrays(
         {"lesion": frame, "paper": on_paper, "other": frame[::-1], "bare": frame},
         {"lesion": Mask(square, leaf), "paper": Mask(nothing, leaf), "other": Mask(square)},
-        {"lesion": "red", "paper": "red", "other": "unknown to the model"},
+        {"lesion": "red", "paper": "Red", "other": "unknown to the model"},
     )
     trials = hiding_test(redness(), leaves, leaves.items)
     changed = trials[trials["changed"]].groupby("item")["condition"].agg(set)
     assert {"lesions", "leaf"} <= changed["lesion"]
     assert not {"lesions-control", "background"} & changed["lesion"]
     assert "background" in changed["paper"] and "leaf" not in changed["paper"]
+    assert trials[trials["item"] == "paper"]["correct"].notna().all()  # "Red" is the class "red"
     other = trials[trials["item"] == "other"]
     assert list(other["condition"]) == ["none", "lesions", "lesions-control"]
     assert other["correct"].isna().all() and "bare" not in set(trials["item"])

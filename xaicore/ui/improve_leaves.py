@@ -8,11 +8,12 @@ from xaicore.charts.agreement import paired_changes
 from xaicore.files import write_atomic
 from xaicore.ui.improvement import offer_downloads, outcome, show_improvement
 from xaicore.ui.jobs import Job, find_job, start_job, watch
-from xaicore.ui.leaf_source import OWN, backbone_ready, current_leaves
+from xaicore.ui.leaf_source import backbone_ready, current_leaves
+from xaicore.ui.leaf_store import MODELS, reserved_name
 from xaicore.ui.leaf_widgets import show_pictures
 from xaicore.ui.selection import choose
 from xaicore.ui.widgets import answer, errors_shown, plain, show_chart, synthetic_notice
-from xaicore.ui.workspace import unused_path
+from xaicore.ui.workspace import OWN, workspace
 from xaicore.vision.analyses import photo_table
 from xaicore.vision.cases import stored_map
 from xaicore.vision.dataset import LeafSet, training_items
@@ -76,19 +77,17 @@ def _asked(leaves: LeafSet, remedy: str) -> bool:
 
 
 def _start(key: str, leaves: LeafSet, remedy: str) -> Job[Audit]:
-    twin = unused_path("image-models", f"my-{leaves.name}", HEAD_SUFFIX)
+    folder = workspace() / MODELS
 
     def work(job: Job[Audit]) -> Audit:
         if remedy == "shipped":
             return compare_heads(leaves, *SHIPPED[:2], progress=job.progress)
-        audit = improve_images(
-            leaves,
-            swap_backgrounds=remedy == "backgrounds",
-            name=twin.stem,
-            progress=job.progress,
-        )
-        for file in _head_files(audit):
-            write_atomic(twin.with_name(file), audit.attachments[file])
+        with reserved_name(folder, f"my-{leaves.name}", with_twin=True) as name:
+            audit = improve_images(
+                leaves, swap_backgrounds=remedy == "backgrounds", name=name, progress=job.progress
+            )
+            for file in _head_files(audit):
+                write_atomic(folder / file, audit.attachments[file])
         return audit
 
     return start_job(key, work)

@@ -12,8 +12,9 @@ from xaicore.files import new_folder, write_atomic
 from xaicore.ui import leaf_source
 from xaicore.ui.jobs import Job, find_job, start_job, watch
 from xaicore.ui.leaf_input import upload_folder
+from xaicore.ui.leaf_store import MODELS, known_as, reserved_name
 from xaicore.ui.widgets import plain
-from xaicore.ui.workspace import save_uploads, unused_path
+from xaicore.ui.workspace import OWN, save_uploads, workspace
 from xaicore.vision.dataset import training_items
 from xaicore.vision.models import HEAD_SUFFIX, SHIPPED, ModelCard, describe, load_image_model
 from xaicore.vision.models.hub import hub_folder, model_files
@@ -29,7 +30,7 @@ def _show_added(entry: Path, card: ModelCard) -> None:
         else f" It gets {card.accuracy:.1%} of {card.held_out:,} held-out photos right."
     )
     st.success(plain(f"{card.name} is in your workspace.{accuracy}"))
-    model = leaf_source.OWN + entry.name
+    model = OWN + entry.name
     with st.container(horizontal=True):
         st.page_link(
             "pages/leaf_audit.py",
@@ -66,15 +67,13 @@ def train() -> None:
     key = digest("train-head", leaves.name, leaves.digest, fine_tune)
     if not (find_job(key) or st.button("Train", type="primary")):
         return
-    destination = unused_path(
-        "image-models", f"{leaves.name}-{'tuned' if fine_tune else 'head'}", HEAD_SUFFIX
-    )
+    folder = workspace() / MODELS
 
     def work(job: Job[Path]) -> Path:
         from xaicore.vision.training import train_head
 
-        write_atomic(destination, train_head(leaves, fine_tune=fine_tune, progress=job.progress))
-        return destination
+        content = train_head(leaves, fine_tune=fine_tune, progress=job.progress)
+        return _keep_head(content, folder, f"{leaves.name}-{'tuned' if fine_tune else 'head'}")
 
     if entry := watch(start_job(key, work)):
         _show_added(entry, describe(entry))
@@ -112,15 +111,15 @@ def _bring_files() -> None:
         return
     staged = upload_folder("model", [upload.file_id for upload in uploads])
     paths = [] if find_job(key) else save_uploads(uploads, staged)
-    destination = unused_path("image-models", name, HEAD_SUFFIX if is_head else "")
+    folder = workspace() / MODELS
 
     def work(job: Job[Path]) -> Path:
         job.progress(0.3, "Checking the model")
-        if not is_head:
-            return _keep_classifier(staged, destination)
-        describe(paths[0])
-        write_atomic(destination, paths[0].read_bytes())
-        return destination
+        with known_as(staged, "The upload"):
+            if not is_head:
+                return _keep_classifier(staged, folder, name)
+            describe(paths[0])
+            return _keep_head(paths[0].read_bytes(), folder, name)
 
     if entry := watch(start_job(key, work)):
         _show_added(entry, describe(entry))
@@ -133,22 +132,30 @@ def _bring_from_hub() -> None:
     key = digest("hub-model", typed)
     if not (find_job(key) or st.button("Download the model", disabled=not typed)):
         return
-    destination = unused_path("image-models", typed.rpartition("/")[2] or "model")
+    folder = workspace() / MODELS
 
     def work(job: Job[Path]) -> Path:
         job.progress(0.2, f"Downloading {typed}")
         if not _HUB_ID.fullmatch(typed):
             raise InputError(f"{typed} is not a Hugging Face id. Give one such as owner/model.")
-        return _keep_classifier(hub_folder(typed), destination)
+        downloaded = hub_folder(typed)
+        with known_as(downloaded, typed):
+            return _keep_classifier(downloaded, folder, typed.rpartition("/")[2])
 
     if entry := watch(start_job(key, work)):
         _show_added(entry, describe(entry))
 
 
-def _keep_classifier(folder: Path, destination: Path) -> Path:
+def _keep_head(content: bytes, folder: Path, typed: str) -> Path:
+    with reserved_name(folder, typed) as name:
+        write_atomic(entry := folder / (name + HEAD_SUFFIX), content)
+    return entry
+
+
+def _keep_classifier(source: Path, folder: Path, typed: str) -> Path:
     """Copy a classifier that loads into the workspace, where it never needs the network again."""
-    load_image_model(folder)
-    with new_folder(destination) as partial:
-        for file in model_files(folder):
+    load_image_model(source)
+    with reserved_name(folder, typed) as name, new_folder(folder / name) as partial:
+        for file in model_files(source):
             shutil.copyfile(file, partial / file.name)
-    return destination
+    return folder / name

@@ -1,9 +1,9 @@
 """Which photos and models the leaf pages show, and their audit, computed in the background."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -12,24 +12,24 @@ from xaicore import sources
 from xaicore.audit.result import Audit
 from xaicore.cache import digest
 from xaicore.errors import XaicoreError
-from xaicore.progress import Progress, part
-from xaicore.ui.jobs import Job, find_job, forget_jobs, start_job, watch
+from xaicore.progress import part
+from xaicore.ui.jobs import Job, find_job, offer_download, start_job, watch
+from xaicore.ui.leaf_store import MODELS, known_as
 from xaicore.ui.saved_audits import PREFIX, saved_audit, saved_audits
 from xaicore.ui.selection import choose, choose_many
 from xaicore.ui.widgets import plain
-from xaicore.ui.workspace import stored
+from xaicore.ui.workspace import OWN, stored
 from xaicore.vision import models
 from xaicore.vision.dataset import DEMO, LeafSet, load_leaves
 from xaicore.vision.explainers import EXPLAINERS, estimate_seconds, why_not
 from xaicore.vision.models import ImageModel, ModelCard
 from xaicore.vision.run import DEFAULT_EXPLAINERS, audit_images, default_model
+from xaicore.vision.selection import class_index
 
-OWN = "own:"
 CHOICE_FILE = ".labels.json"
 """In a workspace set: the labels that mean lesion and leaf."""
 THRESHOLD_RULES = {"otsu": "Otsu", "10%": "Top 10%", "area": "Mask area"}
 _SLOW_SAMPLE = 30
-_DOWNLOAD_ICON = ":material/download:"
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,12 @@ def _choose_source(more: Sequence[str] = ()) -> str:
         if real and source == DEMO == default:
             st.caption("The real ATLDSD leaves are here too: choose them above.")
     if not real:
-        button = partial(st.sidebar.button, "Download ATLDSD (200 MB)", icon=_DOWNLOAD_ICON)
-        _download("atldsd", button, lambda progress: sources.fetch("atldsd", progress=progress))
+        with st.sidebar:
+            offer_download(
+                "Download ATLDSD (200 MB)",
+                lambda progress: sources.fetch("atldsd", progress=progress),
+            )
     return source
-
-
-def _download(name: str, button: Callable[[], bool], fetch: Callable[[Progress], object]) -> None:
-    key = f"download-{name}"
-    if find_job(key) or button():
-        job = start_job(key, lambda job: fetch(job.progress))
-        watch(job)
-        if job.done and not job.error:
-            forget_jobs(key)
-            st.rerun()
 
 
 def backbone_ready(cards: Sequence[ModelCard]) -> bool:
@@ -79,9 +72,7 @@ def backbone_ready(cards: Sequence[ModelCard]) -> bool:
         "This head needs the ImageNet ResNet-50 under it, a single download from Hugging Face.",
         icon=":material/cloud_download:",
     )
-    label = "Download the backbone (102 MB)"
-    button = partial(st.button, label, icon=_DOWNLOAD_ICON, type="primary")
-    _download("backbone", button, models.fetch_backbone)
+    offer_download("Download the backbone (102 MB)", models.fetch_backbone, primary=True)
     return False
 
 
@@ -107,9 +98,10 @@ def available_models(*, synthetic: bool) -> dict[str, ModelCard]:
     """Cards by the id that the URL holds. A model of synthetic leaves is offered only for those."""
     cards = {card.id: card for card in models.shipped_heads()}
     cards[models.DEMO_MODEL] = models.describe(models.DEMO_MODEL)
-    for name, entry in stored("image-models").items():
+    for name, entry in stored(MODELS).items():
         try:
-            cards[OWN + name] = models.describe(entry)
+            with known_as(entry, name):
+                cards[OWN + name] = models.describe(entry)
         except XaicoreError as error:
             st.sidebar.warning(plain(error))
     return {key: card for key, card in cards.items() if card.synthetic == synthetic}
@@ -117,7 +109,11 @@ def available_models(*, synthetic: bool) -> dict[str, ModelCard]:
 
 def suggested_model(leaves: LeafSet, cards: dict[str, ModelCard]) -> str:
     """The first model that knows all of the set's classes, else the default one."""
-    fitting = (key for key, card in cards.items() if set(leaves.classes) <= set(card.classes))
+    fitting = (
+        key
+        for key, card in cards.items()
+        if all(class_index(label, card) is not None for label in leaves.classes)
+    )
     return next(fitting, default_model(leaves))
 
 
@@ -126,7 +122,8 @@ def loaded(card: ModelCard) -> ImageModel | None:
 
     def work(job: Job[ImageModel]) -> ImageModel:
         job.progress(0.3, f"Loading {card.name}")
-        return models.load_image_model(card.id)
+        with known_as(Path(card.id), card.name):
+            return models.load_image_model(card.id)
 
     return watch(start_job(f"image-model-{card.id}-{card.digest}", work))
 

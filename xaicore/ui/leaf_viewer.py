@@ -24,6 +24,7 @@ from xaicore.vision.dataset import LeafItem, LeafSet
 from xaicore.vision.explainers import EXPLAINERS, estimate_seconds, why_not
 from xaicore.vision.heatmaps import Heatmaps, heatmaps_of
 from xaicore.vision.models import ImageModel, ModelCard
+from xaicore.vision.models.cards import GUIDED
 from xaicore.vision.overlap import DEFAULT_THRESHOLD, Threshold
 from xaicore.vision.photos import Heat, Pixels, png_bytes
 from xaicore.vision.regions import Mask, resize_region
@@ -98,7 +99,7 @@ def _choose_model(cards: dict[str, ModelCard], default: str | None) -> str:
 
 
 def _twin(cards: dict[str, ModelCard], card: ModelCard) -> ModelCard | None:
-    names = (f"{card.name}-guided", card.name.removesuffix("-guided"))
+    names = (card.name + GUIDED, card.name.removesuffix(GUIDED))
     return next(
         (other for other in cards.values() if other is not card and other.name in names), None
     )

@@ -19,12 +19,12 @@ from xaicore.ui import leaf_models
 from xaicore.ui.jobs import start_job, watch
 from xaicore.ui.leaf_input import remembered, upload_folder
 from xaicore.ui.leaf_labels import pick_labels
-from xaicore.ui.leaf_source import CHOICE_FILE, OWN
+from xaicore.ui.leaf_source import CHOICE_FILE
 from xaicore.ui.leaf_widgets import PER_ROW, show_pictures
 from xaicore.ui.saved_audits import keep_audit
 from xaicore.ui.selection import choose
 from xaicore.ui.widgets import plain, show_table
-from xaicore.ui.workspace import save_uploads, unused_path
+from xaicore.ui.workspace import OWN, save_uploads, unused_path
 from xaicore.vision import pictures
 from xaicore.vision.dataset import LeafSet, load_leaves
 from xaicore.vision.given import score_heatmaps

@@ -13,6 +13,7 @@ from xaicore.audit.statistics import one_of_each_group
 from xaicore.progress import Progress, silent
 from xaicore.vision.dataset import LeafItem, LeafSet
 from xaicore.vision.models.model import Frames, ImageModel
+from xaicore.vision.selection import class_index
 
 Region = NDArray[np.bool_]
 
@@ -47,10 +48,14 @@ def hiding_test(
         leaf = None if mask.leaf is None else model.frame_mask(mask.leaf)
         key = cache.digest("hiding", 1, model.digest, frame, lesion, leaf, seed)
         trials = cache.cached_arrays(key, partial(_trials, model, frame, lesion, leaf, seed))
-        names = [model.classes[index] for index in trials["predicted"]]
-        for condition, name, area in zip(trials["conditions"], names, trials["areas"], strict=True):
-            correct = float(name == item.label) if item.label in model.classes else np.nan
-            rows.append((item.id, str(condition), name, correct, name != names[0], area))
+        truth, untouched = class_index(item.label, model), trials["predicted"][0]
+        for condition, said, area in zip(
+            trials["conditions"], trials["predicted"], trials["areas"], strict=True
+        ):
+            correct = np.nan if truth is None else float(said == truth)
+            rows.append(
+                (item.id, str(condition), model.classes[said], correct, said != untouched, area)
+            )
     return pd.DataFrame(rows, columns=COLUMNS)
 
 

@@ -14,7 +14,6 @@ from xaicore.vision.explainers import ImageExplainer
 from xaicore.vision.heatmaps import heatmaps_of
 from xaicore.vision.hiding import hiding_test
 from xaicore.vision.models import ImageModel
-from xaicore.vision.selection import class_index
 
 CHECKED_PHOTOS = 24
 
@@ -37,12 +36,7 @@ def probe(
         step = part(progress, place / len(models), (place + 1) / len(models))
         trials = hiding_test(model, leaves, items, seed=seed, progress=part(step, 0, 0.55))
         if len(trials):
-            truths = {item.id: class_index(item, model) for item in items}
-            correct = [
-                np.nan if (truth := truths[item]) is None else float(name == model.classes[truth])
-                for item, name in zip(trials["item"], trials["prediction"], strict=True)
-            ]
-            parts["hiding_trials"].append(trials.assign(model=model.name, correct=correct))
+            parts["hiding_trials"].append(trials.assign(model=model.name))
 
         chosen = explainers[model.name]
         frames = [model.frame(leaves.photo(item)) for item in sample]

@@ -200,7 +200,7 @@ def _score(
             )
             for n, (item, found) in enumerate(zip(batch, explained, strict=True)):
                 scorecard.add(start + n, model.name, found.maps, masks[n], item.pixel_digest)
-                predicted, truth = int(found.probabilities.argmax()), class_index(item, model)
+                predicted, truth = int(found.probabilities.argmax()), class_index(item.label, model)
                 yield {
                     "item": item.id,
                     "model": model.name,

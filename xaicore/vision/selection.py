@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xaicore.errors import InputError
-from xaicore.vision.dataset import LeafItem, LeafSet
+from xaicore.vision.dataset import LeafSet
 from xaicore.vision.models.cards import ModelCard
 
 MASK_SEEN = "guided by their masks in training"
@@ -58,11 +58,10 @@ def _groups_in(leaves: LeafSet, digests: Sequence[frozenset[str]]) -> set[str]:
     return {item.group for item in leaves.items if any(item.pixel_digest in d for d in digests)}
 
 
-def class_index(item: LeafItem, card: ModelCard) -> int | None:
-    """The photo's true class among the model's, ignoring case, spaces and underscores."""
+def class_index(label: str | None, card: ModelCard) -> int | None:
+    """A class's place among the model's, ignoring case, spaces, hyphens and underscores."""
     known = [_bare(name) for name in card.classes]
-    label = None if item.label is None else _bare(item.label)
-    return known.index(label) if label is not None and label in known else None
+    return known.index(_bare(label)) if label is not None and _bare(label) in known else None
 
 
 def _bare(name: str) -> str:

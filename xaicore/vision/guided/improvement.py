@@ -1,6 +1,5 @@
 """Before and after: a plain head and a mask-guided one, on photos that neither has seen."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from xaicore.progress import Progress, part, silent
 from xaicore.vision.analyses import predictions_of, series_of
 from xaicore.vision.dataset import LeafSet, load_leaves
 from xaicore.vision.models import HEAD_SUFFIX
+from xaicore.vision.models.cards import GUIDED, model_name
 from xaicore.vision.overlap import DEFAULT_THRESHOLD, Threshold, parse_threshold
 from xaicore.vision.run import ModelSource, audit_images
 
@@ -48,7 +48,7 @@ def improve_images(
 
     threshold = parse_threshold(threshold)
     leaves = leaves if isinstance(leaves, LeafSet) else load_leaves(leaves)
-    name = re.sub(r"[^\w-]+", "-", name or leaves.name)
+    name = model_name(name or leaves.name)
     guided = train_guided_head(
         leaves,
         swap_backgrounds=swap_backgrounds,
@@ -59,7 +59,7 @@ def improve_images(
         progress=part(progress, 0, 0.65),
     )
     plain = train_head(leaves, device=device, progress=part(progress, 0.65, 0.75))
-    files = {name: plain, f"{name}-guided": guided}
+    files = {name: plain, name + GUIDED: guided}
     before, after = (load_head(content, name=key, device=device) for key, content in files.items())
     audit = compare_heads(
         leaves, before, after, threshold=threshold, seed=seed, progress=part(progress, 0.75, 1)

@@ -1,6 +1,7 @@
 """What is known about a model without loading it, and the description that a head file carries."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from xaicore import cache, limits
 from xaicore.errors import InputError
 
 HEAD_SUFFIX = ".safetensors"
+GUIDED = "-guided"
+"""Ends the name of a plain head's mask-guided twin."""
 HEAD_FORMAT = 1
 METADATA_KEY = "xaicore-head"
 SMALL_BACKBONE = "small"
@@ -37,6 +40,11 @@ class ModelCard:
     needs_backbone: bool = False
     seen_photos: frozenset[str] = field(default=frozenset(), repr=False)
     seen_masks: frozenset[str] = field(default=frozenset(), repr=False)
+
+
+def model_name(text: str) -> str:
+    """Text as a model's name, which is also the stem of its file."""
+    return re.sub(r"[^\w-]+", "-", text)
 
 
 def not_a_head(source: object, cause: object) -> InputError:
