@@ -76,3 +76,23 @@ def test_audits_of_other_items_with_the_same_ids_are_not_paired(good):
 def test_a_rule_that_matches_nothing_is_an_error(good, rule):
     with pytest.raises(InputError, match=r"matches nothing|isn't understood"):
         xaicore.check(good, [rule])
+
+
+def test_no_verdict_comes_from_fewer_than_twenty_items(tmp_path):
+    earlier = xaicore.save_audit(scored(0.02, rows=19), tmp_path / "earlier")
+    few = scored(0.01, rows=19)
+    assert (
+        few.tables["baselines"].query("metric == 'cosine' and stratum == 'all'")["p_holm"] < 0.01
+    ).all()
+    assert {finding.severity for finding in few.findings} == {"unknown"}
+    for rule in ("*/*/cosine beats baselines", f"*/*/cosine no worse than {earlier}"):
+        [outcome] = xaicore.check(few, [rule])
+        assert not outcome.passed and "20 distinct items" in outcome.detail
+    assert passes(scored(0.01, rows=20), "*/*/cosine beats baselines")
+
+
+def test_signed_and_unsigned_scores_are_not_paired():
+    ratings = np.random.default_rng(0).integers(0, 4, (30, 5))
+    one, other = (xaicore.score_attributions(-ratings, ratings, signed=s) for s in (True, False))
+    with pytest.raises(InputError, match="differ in meaning"):
+        xaicore.compare(one, other)

@@ -9,6 +9,22 @@ from xaicore.audit.result import ALL_ITEMS, Audit, is_baseline
 from xaicore.audit.summaries import paired_gain, shared_noise, with_verdicts
 from xaicore.errors import InputError
 
+_MEANING = {
+    "threshold": "thresholds",
+    "signed": "settings of `signed`",
+    "explained_class": "classes for positive ratings",
+}
+
+
+def _require_same_meaning(before: Audit, after: Audit) -> None:
+    for setting, called in _MEANING.items():
+        old, new = (audit.manifest["settings"].get(setting) for audit in (before, after))
+        if None not in (old, new) and old != new:
+            raise InputError(
+                f"The audits use different {called} ({old} and {new}), "
+                "so their scores differ in meaning. Run both with the same one."
+            )
+
 
 def _shared_items(before: Audit, after: Audit) -> tuple[np.ndarray, np.ndarray]:
     """Positions in each audit of the items that both hold."""
@@ -49,12 +65,7 @@ def compare(
     audit, pass it twice. `before` and `after` in the result are the metric's centre over the items
     that both scored; `gain` is the mean paired improvement.
     """
-    thresholds = [audit.manifest["settings"].get("threshold") for audit in (before, after)]
-    if thresholds[0] != thresholds[1]:
-        raise InputError(
-            f"The audits use different thresholds ({thresholds[0]} and {thresholds[1]}), "
-            "so their scores differ in meaning. Run both with the same one."
-        )
+    _require_same_meaning(before, after)
     earlier, later = _shared_items(before, after)
     counterparts = _counterparts(before, after) if models is None else models
     rows = []

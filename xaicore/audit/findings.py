@@ -14,7 +14,7 @@ from xaicore.audit.result import (
     select,
     stratum_label,
 )
-from xaicore.audit.statistics import ALPHA, FEWEST_FOR_VERDICT, Estimate, holm
+from xaicore.audit.statistics import ALPHA, FEWEST_FOR_VERDICT, Estimate
 from xaicore.audit.summaries import beats_baselines, may_beat_baselines, ranked
 
 UNSTABLE_BELOW = 0.7
@@ -108,7 +108,8 @@ def _specificity(audit: Audit) -> Iterator[Finding]:
     if tests.empty:
         return
     item, label = audit.manifest["item"], audit.metrics[audit.main_metric].label
-    generic = tests[~(holm(tests["p"]) < ALPHA)]
+    # "Every one does" needs each test to pass, so there is nothing to correct for.
+    generic = tests[~(tests["p"] < ALPHA)]
     row = (generic if len(generic) else tests).sort_values("gain").iloc[0]
     gain = Estimate.of(row, "gain")
     figure = (

@@ -10,6 +10,7 @@ import pandas as pd
 
 from xaicore.audit.comparison import compare
 from xaicore.audit.result import ALL_ITEMS, SERIES_COLUMNS, Audit, is_baseline, select
+from xaicore.audit.statistics import FEWEST_FOR_VERDICT
 from xaicore.audit.storage import open_audit
 from xaicore.audit.summaries import beats_baselines
 from xaicore.errors import InputError
@@ -74,6 +75,12 @@ def _threshold(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]:
         )
 
 
+def _too_few(items: int) -> str:
+    return f"; a verdict takes {FEWEST_FOR_VERDICT} distinct items" * int(
+        items < FEWEST_FOR_VERDICT
+    )
+
+
 def _baselines(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]:
     for row in _matching(audit, rule).itertuples():
         keys = {"model": row.model, "explainer": row.explainer, "metric": row.metric}
@@ -82,12 +89,10 @@ def _baselines(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]:
             f"{test.verdict} against {test.against}" for test in tests.itertuples()
         )
         won = (row.model, row.explainer) in beats_baselines(audit, row.metric, row.stratum)
-        level = (
-            ", but its centre isn't ahead"
-            if not won and (tests["verdict"] == "better").all()
-            else ""
-        )
-        yield won, f"{row.name}: {verdicts}{level}"
+        caveat = _too_few(tests["n"].min())
+        if not (won or caveat) and (tests["verdict"] == "better").all():
+            caveat = ", but its centre isn't ahead"
+        yield won, f"{row.name}: {verdicts}{caveat}"
 
 
 def _regression(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]:
@@ -102,13 +107,15 @@ def _regression(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]
             )
         change = found.iloc[0]
         # A wide interval fails: the burden is on the new audit to show that it is no worse.
-        passed = change["verdict"] == "identical" or change["ci_low"] >= -margin
+        identical = change["verdict"] == "identical"
+        caveat = "" if identical else _too_few(change["n"])
+        passed = identical or (change["ci_low"] >= -margin and not caveat)
         yield (
             passed,
             (
                 f"{row.name} improves by {change['gain']:+.4f} ({change['ci_low']:+.4f} to"
                 f" {change['ci_high']:+.4f}) over {change['n']} items; the least allowed is"
-                f" {-margin:+g}"
+                f" {-margin:+g}{caveat}"
             ),
         )
 

@@ -19,7 +19,7 @@ import xaicore
 from xaicore import limits
 from xaicore.audit.assemble import library_versions
 from xaicore.audit.result import Audit, Finding
-from xaicore.cache import cached_bytes, digest, load_bytes, pack_arrays, unpack_arrays
+from xaicore.cache import cached_bytes, digest, pack_arrays, unpack_arrays
 from xaicore.errors import InputError
 from xaicore.files import new_folder, safe_relative
 from xaicore.spreadsheets import csv_bytes, unescape
@@ -173,7 +173,7 @@ def open_audit(path: str | Path) -> Audit:
             f"{path} is not an audit: it has no {MANIFEST}. Name a run's --out folder."
         )
     try:
-        return _read_zip(path, path.name) if path.is_file() else _read(path, path)
+        return _read_zip(path, path.name) if path.is_file() else _read(path, path.resolve().name)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
@@ -189,11 +189,6 @@ def _method_version() -> str:
     package = Path(xaicore.__file__).parent
     sources = [p for part in ("audit", "tabular", "vision") for p in (package / part).rglob("*.py")]
     return digest(library_versions(), *(path.read_bytes() for path in sorted(sources)))
-
-
-def load_cached_audit(key: str) -> Audit | None:
-    payload = load_bytes(digest("audit", _method_version(), key))
-    return None if payload is None else _read_zip(io.BytesIO(payload), "The cached audit")
 
 
 def cached_audit(key: str, compute: Callable[[], Audit]) -> Audit:

@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from xaicore.audit.result import ALL_ITEMS, SERIES_COLUMNS, Audit, Pair, is_baseline, select
-from xaicore.audit.statistics import ALPHA, Estimate, estimate, holm, paired_test
+from xaicore.audit.statistics import (
+    ALPHA,
+    FEWEST_FOR_VERDICT,
+    Estimate,
+    estimate,
+    holm,
+    paired_test,
+)
 
 WORTHWHILE_GAIN = 0.1  # of the baseline's figure
 SUMMARY_COLUMNS = [*SERIES_COLUMNS, "n", "mean", "median", "ci_low", "ci_high"]
@@ -114,8 +121,13 @@ def _ahead_of_baselines(
 
 
 def beats_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[Pair]:
-    """The pairs that beat every baseline, in the test and in the centre."""
-    return _ahead_of_baselines(audit, metric, stratum, lambda test, _: test.verdict == "better")
+    """The pairs that beat every baseline, in the test and in the centre, on enough items."""
+    return _ahead_of_baselines(
+        audit,
+        metric,
+        stratum,
+        lambda test, _: test.verdict == "better" and test.n >= FEWEST_FOR_VERDICT,
+    )
 
 
 def may_beat_baselines(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> list[Pair]:
