@@ -21,6 +21,7 @@ SAVED_OTHERWISE = {
     "empty rows": "\n" + CLEAN.replace("\n008", "\n\n,,,\n  \n008") + "\n\n",
     "spaces": CLEAN.replace(",", " , "),
     "trailing commas": CLEAN.replace("\n", ",,\n"),
+    "trailing commas on the rows alone": CLEAN.replace("NA\n", "NA,\n").replace("re\n", "re,\n"),
     "no last line break": CLEAN.strip(),
     "formatted numbers": (
         CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "−25%").replace(",,", ",n/a,")
@@ -91,6 +92,7 @@ def test_a_typing_error_is_named_by_its_line(tmp_path):
         ("a,A\n1,2\n", "same name"),
         ("a,b,,d\n1,2,3,4\n", "column 3 has values but no name"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4"),
+        ("a,b\nx,1,2\ny,3,4\n", "2 column names, but the rows have 3"),
         ("a,b\n1,Côte\n".encode("cp1252"), "not UTF-8"),
     ],
 )
@@ -115,3 +117,8 @@ def test_limits_refuse(tmp_path, monkeypatch, limit):
 def test_what_is_exported_reads_back_unchanged(tmp_path):
     frame = pd.DataFrame({"=a": ["-x", "'q", 'say "hi",\nthen go'], "b": [0.1, 1e-300, 1 / 3]})
     pd.testing.assert_frame_equal(read(tmp_path, csv_bytes(frame)).reset_index(drop=True), frame)
+
+
+def test_a_thousands_mark_far_down_is_not_read_as_decimals(tmp_path):
+    table = read(tmp_path, "a;b\n" + "7;0,5\n" * 6000 + "1.234;0,5\n")
+    assert table["a"].iloc[-1] == 1234

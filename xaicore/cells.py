@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -67,15 +68,14 @@ def with_numbers(text: pd.DataFrame, *, expect_points: bool) -> pd.DataFrame:
         sample = cells.dropna()[:_SAMPLE]
         if sample.str.fullmatch(_TOO_LITERAL).any() or not _readings(_tidy(sample)):
             continue
-        if _readings(sample) == {"."} or sample.str.fullmatch(r"[+-]?\d+").all():
-            try:  # the usual case, settled without a pattern match on every cell
-                table[name] = _cast(cells)
-                if not (table[name].abs() >= 2**53).any() or _readings(sample) == {"."}:
-                    marks_seen |= {"."} if _readings(sample) == {"."} else set()
-                    continue
-                table[name] = cells
-            except pa.ArrowInvalid:
-                pass
+        has_points = _readings(sample) == {"."}
+        if has_points or not cells.str.contains(".", regex=False).any():
+            with suppress(pa.ArrowInvalid):  # the usual case needs no pattern match on every cell
+                numbers = _cast(cells)
+                if has_points or not (numbers.abs() >= 2**53).any():
+                    table[name] = numbers
+                    marks_seen |= {"."} if has_points else set()
+                continue
         cells = _tidy(cells)
         marks = _readings(cells)
         if len(marks) == 1:
@@ -114,6 +114,13 @@ def meant_as_numbers(column: pd.Series) -> bool:
         or sample.str.startswith("#").any()
     )
     return bool(numeric.all() or (numeric.mean() > 0.5 and quantities))
+
+
+def words_among_numbers(column: pd.Series) -> list[str]:
+    """The texts in a column that otherwise, and mostly, holds numbers."""
+    numeric = _numeric_cells(column.dropna()[:_SAMPLE])
+    words = column[numeric.index[~numeric]]
+    return list(words.unique()) if len(numeric) and numeric.mean() >= 0.5 else []
 
 
 def place(column: pd.Series | pd.DataFrame, index: object) -> str:

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ from xaicore.spreadsheets import unescape
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".npy")
 ROW_NUMBER = "row number"
 """The name of a first column without a header, as pandas and R write their row labels."""
+ROW_POSITION = "row (from 0)"
+"""The name of the column by which xaicore's own files point into a table that has no ids."""
 _LINES_SEARCHED = 60
 
 
@@ -37,15 +39,22 @@ def _header_line(lines: list[list[str]], source: str) -> int:
     if not any(filled):
         raise InputError(f"{source} is empty. It needs a header line and at least one row.")
     width = _usual_width(lines)
-    usual = [at for at, line in enumerate(lines) if len(line) >= width and filled[at]]
-    used = set().union(*(filled[at] for at in usual)) & set(range(width))
-    needed = used - {min(used)} if len(used) > 2 else used
+    full = (cells for cells, line in zip(filled, lines, strict=True) if len(line) >= width)
+    used = set().union(*full) & set(range(width))
+    # The header may lack the trailing delimiters that the rows have.
+    usual = [at for at, line in enumerate(lines) if len(line) > max(used, default=0) and filled[at]]
+    needed = used - {min(used)} if len(used) > 1 else used
     words = [at for at in usual if not any(is_number(cell.strip()) for cell in lines[at])]
     mostly_named = [at for at in words if len(filled[at]) > max(1, len(used) / 2)]
     complete = [at for at in usual if needed <= filled[at]]
     header = (complete or usual)[0]
     if header not in words and mostly_named and mostly_named[0] < header:
         header = mostly_named[0]
+    if header not in words and header and len(filled[header - 1]) == width - 1 > 1:
+        raise InputError(
+            f"{source}, line {header}: there are {width - 1} column names, but the rows have"
+            f" {width} values. Name every column."
+        )
     names = [cell.strip() for cell in lines[header] if cell.strip()]
     if all(map(is_number, names)) and names != [str(number) for number in range(len(names))]:
         raise InputError(
@@ -115,7 +124,7 @@ def _read_text(path: Path) -> pd.DataFrame:
     delimiter = _delimiter(start)
     lines = _split(start, delimiter)
     at = _header_line(lines, path.name)
-    header = lines[at][: _usual_width(lines)]
+    header = (lines[at] + [""] * (width := _usual_width(lines)))[:width]
     _require_size(text.count("\n") - at - 1, len(header), path.name)
     reader = csv.reader(io.StringIO(start), delimiter=delimiter)
     list(islice(reader, at + 1))
@@ -161,7 +170,7 @@ def _read_excel(path: Path) -> pd.DataFrame:
         sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
         sheet.reset_dimensions()  # some writers state them wrongly, which would cut rows off
         lines = [[_cell_text(value) for value in row] for row in sheet.values]
-    grid = pd.DataFrame(lines, dtype=str).fillna("")
+    grid = pd.DataFrame(dict(enumerate(zip_longest(*lines, fillvalue=""))), dtype=str)
     _require_size(len(grid), grid.shape[1], path.name)
     grid.index = pd.RangeIndex(1, len(grid) + 1, name="line")
     at = _header_line(grid[:_LINES_SEARCHED].to_numpy().tolist(), path.name)
