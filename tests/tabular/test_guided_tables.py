@@ -10,7 +10,7 @@ from xaicore.audit.result import select
 from xaicore.charts.improve_table import trade_off
 from xaicore.errors import InputError
 from xaicore.progress import silent
-from xaicore.tabular.dataset import row_keys
+from xaicore.tabular.dataset import Schema, row_keys
 from xaicore.tabular.demo import PLANTED, demo_screening
 from xaicore.tabular.explainers import explain
 from xaicore.tabular.guided import improve_table
@@ -56,6 +56,34 @@ def test_model_file_keeps_its_folds(improved, tmp_path):
     np.testing.assert_allclose(found, improved.arrays["mlp-guided/ig"], atol=1e-5)
     ((_, for_new_rows),) = model.parts(DEMO.x + 0.5)
     assert for_new_rows is model.final
+
+
+def test_rated_rows_stay_held_out_after_their_values_are_rounded(improved, tmp_path):
+    (tmp_path / "m.safetensors").write_bytes(*improved.attachments.values())
+    rounded = replace(DEMO, x=DEMO.x * (1 + 1e-6))
+    folds = [
+        [rows.tolist() for rows, _ in load_model(tmp_path / "m.safetensors", data).parts(data.x)]
+        for data in (DEMO, rounded)
+    ]
+    assert folds[0] == folds[1] and len(folds[0]) == 5
+
+
+@pytest.mark.parametrize(("kind", "explainer"), [("forest", "treeshap-int"), ("mlp", "deepshap")])
+def test_a_stored_model_follows_columns_and_categories_by_name(
+    kind, explainer, small_forests, tmp_path
+):
+    data = mixed_table(rows=120)
+    data = replace(data, ratings=np.sign(np.nan_to_num(data.x) - [5e6, 1.5, 0, 0]))
+    audit = improve_table(data, model=kind, weights=[0.5], steps=20)
+    (tmp_path / "m.safetensors").write_bytes(*audit.attachments.values())
+    schema = Schema(data.schema.names[::-1], {"col 1": ("Bern", "Kyiv", "Lima", "Oslo", "Rome")})
+    train_x, x = (schema.encode(data.schema.decode(rows)) for rows in (data.train_x, data.x))
+    later = replace(data, schema=schema, train_x=train_x, x=x, ratings=None)
+    model = load_model(tmp_path / "m.safetensors", later)
+    found = explain(model, explainer, x, later).values[:, ::-1]
+    np.testing.assert_allclose(found, audit.arrays[f"{kind}-guided/{explainer}"], atol=1e-5)
+    x[:, 2] = 1  # a city that it never saw
+    np.testing.assert_allclose(model.predict(x).sum(1), 1)
 
 
 def test_a_rows_rating_and_label_never_reach_the_model_that_answers_for_it():

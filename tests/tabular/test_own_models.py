@@ -256,7 +256,7 @@ def test_unusable_model_is_refused_with_its_cause(model, cause):
 
 @pytest.mark.parametrize("outputs", [1, 2])
 @pytest.mark.parametrize("squashed", [False, True])
-@pytest.mark.parametrize("classes", [None, ["b", "a"]])
+@pytest.mark.parametrize("classes", [["a", "b"], ["b", "a"]])
 def test_torch_module_may_give_logits_or_probabilities(outputs, squashed, classes):
     torch.manual_seed(0)
     linear, squash = torch.nn.Linear(5, outputs), [torch.nn.Sigmoid(), torch.nn.Softmax(1)]
@@ -264,7 +264,9 @@ def test_torch_module_may_give_logits_or_probabilities(outputs, squashed, classe
     model = wrap_model(whole if squashed else linear, PLAIN, classes=classes)
     assert whole.training
     last = whole.eval()(torch.tensor(PLAIN.x).float())[:, -1].detach().numpy()
-    np.testing.assert_allclose(model.predict(PLAIN.x)[:, 0 if classes else 1], last, atol=1e-6)
+    np.testing.assert_allclose(
+        model.predict(PLAIN.x)[:, PLAIN.classes.index(classes[1])], last, atol=1e-6
+    )
     assert explain(model, "deepshap", PLAIN.x, PLAIN).residual < 1e-5
 
 
@@ -395,3 +397,14 @@ def test_forest_gives_one_table_for_the_target_class_where_shap_gives_three():
     for engine in ("fast", "library"):
         found = explain(wrap_model(fitted, data), "treeshap-cond", data.x, data, engine=engine)
         np.testing.assert_allclose(found.values, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("count", "codes"), [(2, [1, 0]), (3, [1, 2, 0])])
+def test_unnamed_outputs_in_another_order_are_refused_until_it_is_stated(count, codes):
+    data = numeric_table(classes=count)
+    fitted = forest().fit(data.train_x, np.array(codes)[data.train_y])
+    order = [data.classes[codes.index(output)] for output in range(count)]
+    with pytest.raises(InputError, match=", ".join(map(repr, order))):
+        wrap_model(fitted, data)
+    model = wrap_model(fitted, data, classes=order)
+    np.testing.assert_allclose(model.predict(data.x), fitted.predict_proba(data.x)[:, codes])

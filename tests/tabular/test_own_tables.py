@@ -51,6 +51,10 @@ def test_columns_match_by_name_and_rows_by_id():
         ({"ratings": RATINGS.assign(amount=["high", "0"])}, "'high' is not a number"),
         ({"ratings": RATINGS.assign(amount=[5, 3])}, "scale is unclear"),
         ({"ratings": np.zeros((3, 5))}, "5 unnamed columns"),
+        ({"ratings": RATINGS.assign(amuont=["1", "x"])}, "'amuont'"),
+        ({"ratings": RATINGS.assign(who=["A", None]), "rater": "who"}, "row 1 has no 'who'"),
+        ({"ratings": RATINGS.assign(**{"Amount (value)": [3, nan]})}, "shows another 'Amount'"),
+        ({"ratings": RATINGS.assign(**{"Channel (value)": "web"})}, "shows another 'Channel'"),
         ({"signed": False}, "negative ratings"),
         ({"positive": None}, "Say which class"),
         ({"label": "Result"}, "no column 'Result'"),
@@ -73,6 +77,22 @@ def test_levels_with_a_word_and_declared_codes_are_categories():
     )
     assert data.schema.categories["Children"] == ("0", "1", "2", "3+")
     assert data.schema.categories["Branch"] == ("2", "10")
+    assert "categories because of '3+'" in data.notes[0] and "'Remark'" in data.notes[1]
+
+
+def test_row_labels_are_never_taken_for_other_numbers(tmp_path):
+    rows, file = TRAIN.drop(columns="case"), tmp_path / "ratings.csv"
+
+    def rated(text, table):
+        file.write_text(text)
+        return build(train=table, rows=table, ratings=file, id=None).ratings[:3, 0].tolist()
+
+    with pytest.raises(InputError, match="from 0 or from 1"):
+        rated('"",Amount\n1,-1\n2,2\n3,3\n', rows)
+    with pytest.raises(InputError, match="same id column"):
+        rated(",Amount\n0,-1\n1,2\n2,3\n", rows.assign(id=range(59, -1, -1)))
+    assert rated(",Amount\n2,3\n0,-1\n1,2\n", rows) == [-1, 2, 3]
+    assert rated("row (from 0),Amount\n2,3\n1,-2\n", rows)[1:] == [-2, 3]
 
 
 def test_a_shuffled_index_counts_as_ids():
@@ -138,12 +158,29 @@ def test_the_sample_to_rate_takes_classes_in_turn():
     assert data.y[sample].sum() == 10
 
 
-def test_typed_ratings_are_stored_and_export(tmp_path):
-    TRAIN.to_csv(tmp_path / "train.csv", index=False)
-    (tmp_path / "dataset.toml").write_text(
+def stored_table(folder):
+    TRAIN.to_csv(folder / "train.csv", index=False)
+    (folder / "dataset.toml").write_text(
         'train="train.csv"\nlabel="Outcome"\nid="case"\npositive="pay"\nsigned=true'
     )
-    data = xaicore.load_table_data(tmp_path)
+    return xaicore.load_table_data(folder)
+
+
+def test_a_file_uploaded_again_is_not_a_second_rater(tmp_path):
+    data, file = stored_table(tmp_path), tmp_path / "filled.csv"
+    for count, level in ((5, 1), (20, 2)):
+        TRAIN[["case"]][:count].assign(Amount=level, Channel=0).to_csv(file, index=False)
+        rating_files.add_ratings_file(tmp_path, data, "Rater 1", file)
+    rated = xaicore.load_table_data(tmp_path)
+    assert rated.raters is None and np.nansum(rated.ratings) == 40
+    with pytest.raises(InputError, match="count them twice"):
+        rating_files.add_ratings_file(tmp_path, rated, "Rater 2", file)
+    rating_files.delete_ratings(tmp_path, "rater 1")
+    assert xaicore.load_table_data(tmp_path).ratings is None
+
+
+def test_typed_ratings_are_stored_and_export(tmp_path):
+    data = stored_table(tmp_path)
     for item, level in ((data.ids[0], 1), (data.ids[1], 0), (data.ids[0], 3)):
         rating_files.save_rating(
             tmp_path, data, "Rater 1", item, {"Amount": level, "Channel": None}

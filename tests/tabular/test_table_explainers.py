@@ -25,6 +25,10 @@ PAIRS = [
 ]
 
 
+def untrained(module):
+    return wrap_model(module, PLAIN, classes=PLAIN.classes)
+
+
 def values(model, explainer, data, rows=None, **options):
     return explain(
         model, explainer, data.x if rows is None else rows, data, cache=False, **options
@@ -219,7 +223,7 @@ def test_gradient_methods_on_a_linear_probability():
         torch.tensor([[0.04, -0.03, 0.02, 0, 0.01]]),
         torch.tensor([0.5]),
     )
-    model, slopes = wrap_model(linear, PLAIN), linear.weight.detach().numpy()
+    model, slopes = untrained(linear), linear.weight.detach().numpy()
     np.testing.assert_allclose(values(model, "ig", PLAIN), slopes * PLAIN.x, atol=1e-7)
     expected = slopes * (PLAIN.x - PLAIN.background(0).mean(0))
     np.testing.assert_allclose(values(model, "deepshap", PLAIN), expected, atol=1e-7)
@@ -257,10 +261,8 @@ def test_deepshap_follows_a_relu_however_it_is_written(step):
     for copy, linear, factor in zip(tripled, module.linears, (3, 3, 1), strict=True):
         copy.load_state_dict({key: factor * v for key, v in linear.state_dict().items()})
     plain = nn.Sequential(tripled[0], nn.ReLU(), tripled[1], nn.ReLU(), tripled[2])
-    captums = values(wrap_model(plain, PLAIN), "deepshap", PLAIN, engine="library")
-    np.testing.assert_allclose(
-        values(wrap_model(module, PLAIN), "deepshap", PLAIN), captums, atol=1e-5
-    )
+    captums = values(untrained(plain), "deepshap", PLAIN, engine="library")
+    np.testing.assert_allclose(values(untrained(module), "deepshap", PLAIN), captums, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -273,16 +275,14 @@ def test_deepshap_follows_a_relu_however_it_is_written(step):
     ],
 )
 def test_deepshap_refuses_rather_than_return_wrong_values(step, engine):
-    model = wrap_model(Written(step), PLAIN)
+    model = untrained(Written(step))
     with pytest.raises(NotApplicable, match="DeepSHAP doesn't apply"):
         values(model, "deepshap", PLAIN, engine=engine)
     assert explain(model, "ig", PLAIN.x, PLAIN, engine=engine).residual < 0.01
 
 
 def test_deepshap_adds_up_through_gelu():
-    assert (
-        explain(wrap_model(Written(nn.GELU()), PLAIN), "deepshap", PLAIN.x, PLAIN).residual < 1e-5
-    )
+    assert explain(untrained(Written(nn.GELU())), "deepshap", PLAIN.x, PLAIN).residual < 1e-5
 
 
 def test_attributions_flip_with_the_target_class():

@@ -33,6 +33,10 @@ def tabular(
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Load pickled models, which can run any code.")
     ] = False,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(help="The class of each output, for model files that name none; repeat."),
+    ] = None,
 ) -> None:
     """Audit tabular models against per-feature ratings."""
     with working(out) as progress:
@@ -43,8 +47,8 @@ def tabular(
 
         data = load_table_data(dataset)
         models = [
-            load_model(name, data, allow_pickle=allow_pickle)
-            if name.lower().endswith(PICKLE_SUFFIXES)
+            load_model(name, data, allow_pickle=allow_pickle, classes=classes)
+            if name.lower().endswith(PICKLE_SUFFIXES) or (classes and name not in BUILT_IN)
             else name
             for name in dict.fromkeys(model or BUILT_IN)
         ]

@@ -7,10 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xaicore.cells import as_words, meant_as_numbers, name_key, place, quoted, require_numbers
+from xaicore.cells import (
+    as_words,
+    meant_as_numbers,
+    name_key,
+    place,
+    quoted,
+    require_numbers,
+    words_among_numbers,
+)
 from xaicore.errors import InputError
 from xaicore.limits import require_within
-from xaicore.tables import ROW_NUMBER
+from xaicore.tables import ROW_NUMBER, ROW_POSITION
 from xaicore.tabular.dataset import UNKNOWN_LABEL, Indices, Matrix, Schema, TableData, row_keys
 from xaicore.tabular.matching import Layout, Sheet, numbered, rating_scale
 
@@ -161,7 +169,7 @@ def table_data(
     label = sheets[0].frame.columns[label] if isinstance(label, int) else label
     if id and not sheets[-1].positional:
         sheets[-1].column(id, "the id")
-    others = [label, *ignore, ROW_NUMBER, id or "id"]
+    others = [label, *ignore, ROW_NUMBER, ROW_POSITION, id or "id"]
     excluded = {name_key(other) for other in others}
     features = [column for column in sheets[0].frame.columns if name_key(column) not in excluded]
     if not features:
@@ -184,7 +192,10 @@ def table_data(
 
     ids = sheets[-1].ids(id)
     ids = numbered(len(matrices[-1])) if ids is None else ids
-    layout = Layout(sheets[-1].name, features, ids, id, sheets[-1].id_column(id), others)
+    schema = Schema(tuple(features), {f: levels for f, (levels, _) in coded.items() if levels})
+    layout = Layout(
+        sheets[-1].name, features, ids, id, sheets[-1].id_column(id), others, (schema, matrices[-1])
+    )
     given = [] if ratings is None else ratings if isinstance(ratings, list | tuple) else [ratings]
     rated = [own for source in given for own in Sheet.of(source, "ratings").by_rater(rater)]
     mean, raters = layout.rated_by(rated) if rated else (None, None)
@@ -193,12 +204,17 @@ def table_data(
         if mean is None
         else rating_scale(mean if raters is None else raters, signed, rated[0].name)
     )
+    notes += [
+        f"{feature!r} is mostly numbers, but was read as categories because of {quoted(words, 3)}."
+        for feature in schema.categories
+        if feature not in codes and (words := words_among_numbers(sheets[0].frame[feature]))
+    ]
     training, audited = (
         (slice(None),) * 2 if rows is not None else _split(matrices[0], labels[0], mean)
     )
     return TableData(
         name=name,
-        schema=Schema(tuple(features), {f: levels for f, (levels, _) in coded.items() if levels}),
+        schema=schema,
         classes=classes,
         target=_target(positive, classes),
         train_x=matrices[0][training],
@@ -210,5 +226,5 @@ def table_data(
         signed=signed,
         raters=None if raters is None else raters[:, audited],
         notes=(*notes, *layout.notes(rated)),
-        id_column=layout.id_column or ROW_NUMBER,
+        id_column=layout.id_column or ROW_POSITION,
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from xaicore.cache import digest
+from xaicore.tables import ROW_POSITION
 
 Matrix = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -73,7 +74,7 @@ class TableData:
     test_x: NDArray[np.floating] | None = None
     test_y: Indices | None = None
     notes: tuple[str, ...] = ()
-    id_column: str = "row number"
+    id_column: str = ROW_POSITION
 
     @cached_property
     def training_digest(self) -> str:

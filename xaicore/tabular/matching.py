@@ -8,11 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xaicore.cells import as_words, meant_as_numbers, name_key, place, quoted, require_numbers
+from xaicore.cells import (
+    as_words,
+    meant_as_numbers,
+    name_key,
+    place,
+    quoted,
+    require_numbers,
+    words_among_numbers,
+)
 from xaicore.errors import InputError
-from xaicore.tables import ROW_NUMBER, from_memory, read_table
+from xaicore.tables import ROW_NUMBER, ROW_POSITION, from_memory, read_table
 from xaicore.tabular.analyses import mean_rating
-from xaicore.tabular.dataset import Indices, Matrix
+from xaicore.tabular.dataset import Indices, Matrix, Schema
 
 VALUE_SUFFIX = " (value)"
 """Marks the columns of a rating template that show a row's values, and aren't ratings."""
@@ -51,7 +59,8 @@ class Sheet:
         return self.frame[own]
 
     def id_column(self, chosen: str | None) -> str | None:
-        return self.find(chosen) if chosen else self.find("id") or self.find(ROW_NUMBER)
+        names = [chosen] if chosen else ["id", ROW_POSITION, ROW_NUMBER]
+        return next(filter(None, map(self.find, names)), None)
 
     def ids(self, chosen: str | None) -> pd.Index | None:
         """The rows' ids, or None if the table has none."""
@@ -70,6 +79,11 @@ class Sheet:
     def by_rater(self, column: str | None) -> list["Sheet"]:
         if (own := self.find(column)) is None:
             return [self]
+        if (blank := self.frame[own].isna()).any():
+            raise InputError(
+                f"{self.name}, {place(blank, blank.idxmax())} has no {own!r}. Name the rater on "
+                "every row."
+            )
         raters = as_words(self.frame[own]).map(name_key)
         without = self.frame.drop(columns=own)
         return [replace(self, frame=rows) for _, rows in without.groupby(raters, sort=False)]
@@ -90,6 +104,7 @@ class Layout:
     id: str | None
     id_column: str | None
     other_columns: Sequence[str] = ()
+    values: tuple[Schema, Matrix] | None = None
 
     def positions(self, sheet: Sheet) -> Indices:
         """Where each row of the sheet belongs."""
@@ -106,11 +121,7 @@ class Layout:
                     " with no ids to match them by. Add an id column to both."
                 )
             return np.arange(len(self.ids))
-        if not self.id_column and sheet.id_column(self.id) != sheet.find(ROW_NUMBER):
-            raise InputError(
-                f"{sheet.name} identifies its rows by {sheet.id_column(self.id)!r}, and {self.name}"
-                " has no such column. Add it there, or remove it to match rows by their order."
-            )
+        self._require_same_kind_of_ids(sheet, ids)
         positions = self.ids.get_indexer(ids)
         if (positions < 0).any():
             raise InputError(
@@ -118,6 +129,67 @@ class Layout:
                 "Correct or remove those rows."
             )
         return positions
+
+    def _require_same_kind_of_ids(self, sheet: Sheet, ids: pd.Index) -> None:
+        """Row labels and ids can be the same numbers and yet mean other rows."""
+        own, theirs = name_key(self.id_column or ""), name_key(sheet.id_column(self.id))
+        if own == theirs or (not own and theirs == ROW_POSITION):
+            return
+        if not own and theirs == ROW_NUMBER:
+            from_text_or_excel = sheet.frame.index.name == "line"
+            if from_text_or_excel and "0" not in ids:
+                raise InputError(
+                    f"{self.name} has no ids, and the row numbers in {sheet.name} may count from 0"
+                    f" or from 1. Add an id column to both, or name it {ROW_POSITION!r}."
+                )
+        elif not own or ids.str.isdigit().all():
+            known_by = repr(self.id_column) if own else "their order alone"
+            raise InputError(
+                f"{sheet.name} identifies its rows by {sheet.id_column(self.id)!r}, and {self.name}"
+                f" by {known_by}. Give both the same id column."
+            )
+
+    def _require_same_values(self, sheet: Sheet, positions: Indices) -> None:
+        """A template shows each row's values, which tell if it was made for other rows."""
+        if self.values is None:
+            return
+        schema, rows = self.values
+        for at, feature in enumerate(schema.names):
+            if (name := sheet.find(feature + VALUE_SUFFIX)) is None:
+                continue
+            shown = sheet.frame[name]
+            if levels := schema.categories.get(feature):
+                codes = {name_key(level): code for code, level in enumerate(levels)}
+                shown = as_words(shown).map(name_key).map(codes)
+            shown = pd.to_numeric(shown, errors="coerce").astype(float)
+            actual = rows[positions, at]
+            # A spreadsheet may save a number as it displays it, rounded.
+            tolerance = 0 if levels else 0.0051 + 0.001 * np.abs(actual)
+            if (differs := (shown - actual).abs() > tolerance).any():
+                raise InputError(
+                    f"{sheet.name}, {place(differs, differs.idxmax())} shows another {feature!r} "
+                    f"than that row has in {self.name}. Use the table that the template was made "
+                    f"from, or delete the column {name!r} if the value was corrected since."
+                )
+
+    def _other_columns(self, sheet: Sheet) -> tuple[list[str], list[str]]:
+        """The columns with no known purpose: those that may be misspelt features, and remarks."""
+        known = (*self.features, *self.other_columns, ROW_NUMBER, sheet.id_column(self.id))
+        keys = {name_key(name) for name in known}
+        unknown = [
+            name
+            for name in sheet.frame
+            if name_key(name) not in keys and not name_key(name).endswith(VALUE_SUFFIX)
+        ]
+        if not sheet.id_column(self.id):  # a column of words may then be the id
+            return unknown, []
+        filled = {name: cells for name in unknown if len(cells := sheet.frame[name].dropna())}
+        suspect = [
+            n
+            for n, cells in filled.items()
+            if meant_as_numbers(cells) or words_among_numbers(cells)
+        ]
+        return suspect, [name for name in filled if name not in suspect]
 
     def _columns(self, sheet: Sheet) -> dict[int, str]:
         """The sheet's column for each feature that it has."""
@@ -132,20 +204,7 @@ class Layout:
         found = {
             at: own.pop(name_key(n)) for at, n in enumerate(self.features) if name_key(n) in own
         }
-        expected = {
-            name_key(n) for n in (*self.other_columns, ROW_NUMBER, sheet.id_column(self.id))
-        }
-        unknown = [
-            n for key, n in own.items() if key not in expected and not key.endswith(VALUE_SUFFIX)
-        ]
-        if sheet.id_column(
-            self.id
-        ):  # then a column of words is a remark, and can't be the missing id
-            unknown = [
-                name
-                for name in unknown
-                if meant_as_numbers(sheet.frame[name].dropna()) and sheet.frame[name].notna().any()
-            ]
+        unknown, _ = self._other_columns(sheet)
         if unknown or not found:
             raise InputError(
                 f"{sheet.name} has columns that aren't features of {self.name}: "
@@ -157,6 +216,7 @@ class Layout:
     def ratings(self, sheet: Sheet) -> Matrix:
         """The sheet's numbers as (rows, features) of this layout; NaN where it has none."""
         columns, positions = self._columns(sheet), self.positions(sheet)
+        self._require_same_values(sheet, positions)
         ratings = np.full((len(self.ids), len(self.features)), np.nan, order="F")
         for at, name in columns.items():
             values = require_numbers(sheet.frame[name], sheet.name)
@@ -174,11 +234,18 @@ class Layout:
         return (each[0], None) if len(each) == 1 else (mean_rating(np.stack(each)), np.stack(each))
 
     def notes(self, sheets: Sequence[Sheet]) -> list[str]:
-        return [
-            f"{sheet.name} has no ids, so its rows were matched to {self.name} by their order."
-            for sheet in sheets
-            if sheet.positional and self.id_column
-        ]
+        notes = []
+        for sheet in sheets:
+            if sheet.positional and self.id_column:
+                notes.append(
+                    f"{sheet.name} has no ids, so its rows were matched to {self.name} by their"
+                    " order."
+                )
+            elif not sheet.positional and (remarks := self._other_columns(sheet)[1]):
+                notes.append(
+                    f"In {sheet.name}, the text under {quoted(remarks)} was taken as remarks."
+                )
+        return list(dict.fromkeys(notes))
 
 
 def looks_like_ids(values: pd.Series) -> bool:

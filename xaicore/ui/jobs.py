@@ -87,11 +87,12 @@ def start_job(key: str, work: Callable[[Job[Result]], Result]) -> Job[Result]:
 
 
 def forget_jobs(key: str | None = None) -> None:
-    """Drop one of the visitor's jobs, or all of them."""
+    """Drop one of the visitor's finished jobs, or all of them."""
     owner = str(workspace())
     with _lock:
         for owned in [name for name in _jobs if name[0] == owner and key in (None, name[1])]:
-            del _jobs[owned]
+            if _jobs[owned].done:
+                del _jobs[owned]
 
 
 def watch(job: Job[Result]) -> Result | None:

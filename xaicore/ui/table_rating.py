@@ -22,7 +22,7 @@ from xaicore.ui.workspace import save_uploads, stored
 SAMPLE_ROWS = 100
 
 
-def _files(data: TableData, folder: Path) -> None:
+def _files(data: TableData, folder: Path, rater: str) -> None:
     with st.container(horizontal=True):
         for suffix, label in ((".xlsx", "Excel template"), (".csv", "CSV template")):
             st.download_button(
@@ -39,10 +39,16 @@ def _files(data: TableData, folder: Path) -> None:
                 "ratings.csv",
                 on_click="ignore",
             )
-    filled = st.file_uploader("A filled-in template", TYPES, help="Each file counts as one rater.")
+    filled = st.file_uploader(
+        "A filled-in template",
+        TYPES,
+        help="Its rows are stored under your name, in place of your earlier ratings of them.",
+    )
     if filled and st.button("Add these ratings", type="primary"):
         with errors_shown(), tempfile.TemporaryDirectory() as scratch:
-            rating_files.add_ratings_file(folder, save_uploads([filled], Path(scratch))[0])
+            rating_files.add_ratings_file(
+                folder, data, rater, save_uploads([filled], Path(scratch))[0]
+            )
             st.switch_page("pages/overview.py")
 
 
@@ -55,7 +61,7 @@ def _queue(data: TableData) -> list[str]:
 
 
 def _form(data: TableData, folder: Path, rater: str) -> None:
-    done = rating_files.typed_ratings(folder, data, rater)
+    done = rating_files.own_ratings(folder, data, rater)
     queue = list(dict.fromkeys([*_queue(data), *done.index]))
     waiting = [item for item in queue if item not in done.index]
     item = choose("Row to rate", queue, "rating", default=next(iter(waiting), None))
@@ -64,7 +70,7 @@ def _form(data: TableData, folder: Path, rater: str) -> None:
         + plain(" ".join(rating_instructions(data)))
     )
     values = data.schema.decode(data.x[[data.ids.index(item)]])
-    scale = range(-3 if data.signed else 0, 4)
+    scale = [float(level) for level in range(-3 if data.signed else 0, 4)]
     with st.form(f"rate-{digest(data.name, rater, item)[:12]}"):
         given = {}
         for place, name in enumerate(data.schema.names):
@@ -73,9 +79,9 @@ def _form(data: TableData, folder: Path, rater: str) -> None:
             text.markdown(f"{plain(name)} = **{plain(shown_value(values[name].iloc[0]))}**")
             given[name] = buttons.segmented_control(
                 plain(name),
-                scale,
-                default=None if pd.isna(earlier) else int(earlier),
-                format_func=lambda level: f"{level:+d}".replace("-", "−") if level else "0",
+                scale if pd.isna(earlier) else sorted({*scale, float(earlier)}),
+                default=None if pd.isna(earlier) else float(earlier),
+                format_func=lambda level: f"{level:+g}".replace("-", "−") if level else "0",
                 key=f"rating-{digest(data.name, rater, item)[:12]}-{place}",
                 label_visibility="collapsed",
             )
@@ -94,15 +100,20 @@ def rate_rows() -> None:
     if (folder := stored("tables").get(data.name)) is None:
         st.info("Ratings belong to a table of your own. Add one, or choose it in the sidebar.")
         return
-    browser, files = st.tabs(["Here in the browser", "In a spreadsheet"])
-    with browser:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
         rater = st.text_input(
-            "Your name",
-            recall("rater") or "Rater 1",
-            width=300,
-            help="Each name keeps its own ratings.",
+            "Your name", recall("rater") or "Rater 1", width=300, help="Each name is one rater."
         )
         remember("rater", rater)
+        if count := len(rating_files.own_ratings(folder, data, rater)):
+            st.popover("Delete my ratings").button(
+                f"Delete all {count} for good",
+                type="primary",
+                on_click=rating_files.delete_ratings,
+                args=(folder, rater),
+            )
+    browser, files = st.tabs(["Here in the browser", "In a spreadsheet"])
+    with browser:
         _form(data, folder, rater)
     with files:
-        _files(data, folder)
+        _files(data, folder, rater)

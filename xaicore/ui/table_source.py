@@ -1,5 +1,7 @@
 """Which table and models the tabular pages show, and their audit, computed in the background."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from xaicore.files import write_atomic
 from xaicore.progress import Progress
 from xaicore.tabular.dataset import TableData
 from xaicore.tabular.loading import load_table_data
-from xaicore.tabular.models import BUILT_IN, TableModel
+from xaicore.tabular.models import BUILT_IN, TableModel, load_model
 from xaicore.tabular.run import audit_table, resolve_model
 from xaicore.ui.jobs import Job, offer_download, start_job, watch
 from xaicore.ui.saved_audits import PREFIX, saved_audit, saved_audits
@@ -39,7 +41,8 @@ class Shown:
 
         def load(job: Job[dict[str, TableModel]]) -> dict[str, TableModel]:
             job.progress(0.5, "Loading the models")
-            return {model.name: model for model in (resolve_model(s, data) for s in self.sources)}
+            models = (resolve_model(_with_stated_classes(s, data), data) for s in self.sources)
+            return {model.name: model for model in models}
 
         return watch(start_job(digest("table-models", self.audit.manifest["digests"]), load))
 
@@ -88,9 +91,29 @@ def models_part(table: str) -> str:
     return f"table-models/{table}"
 
 
-def keep_model(data: TableData, file_name: str, content: bytes) -> Path:
+def _classes_file(model: Path) -> Path:
+    return model.with_name(f".{model.name}.classes")
+
+
+def _with_stated_classes(source: str | Path, data: TableData) -> str | Path | TableModel:
+    if isinstance(source, Path) and _classes_file(source).exists():
+        return load_model(source, data, classes=json.loads(_classes_file(source).read_bytes()))
+    return source
+
+
+def keep_model(
+    data: TableData, file_name: str, content: bytes, classes: Sequence[str] = ()
+) -> Path:
     """Store a model file beside the table's others, and add it to the audited models."""
-    path = unused_path(models_part(data.name), Path(file_name).stem, Path(file_name).suffix.lower())
+    path = unused_path(
+        models_part(data.name),
+        Path(file_name).stem,
+        Path(file_name).suffix.lower(),
+        reserved=BUILT_IN,
+    )
+    _classes_file(path).unlink(missing_ok=True)
+    if classes:
+        write_atomic(_classes_file(path), json.dumps(classes).encode())
     write_atomic(path, content)
     remember("models", [*st.session_state.get("audited_models", BUILT_IN), path.name])
     return path
@@ -128,8 +151,9 @@ def current_view() -> Shown | None:
     def work(job: Job[Audit]) -> Audit:
         def run(seed: int, progress: Progress) -> Audit:
             on_partial = None if seed else job.publish
+            stated = [_with_stated_classes(model, data) for model in models]
             return audit_table(
-                data, models=models, seed=seed, progress=progress, on_partial=on_partial
+                data, models=stated, seed=seed, progress=progress, on_partial=on_partial
             )
 
         return over_seeds(run, repeats=repeats, progress=job.progress)

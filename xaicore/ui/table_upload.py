@@ -13,7 +13,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from xaicore.cells import as_words, name_key
 from xaicore.files import new_folder, safe_relative
-from xaicore.tables import ROW_NUMBER, TABLE_SUFFIXES
+from xaicore.tables import ROW_NUMBER, ROW_POSITION, TABLE_SUFFIXES
 from xaicore.tabular.building import MOST_CLASSES, table_data, unusable_as_feature
 from xaicore.tabular.dataset import TableData
 from xaicore.tabular.loading import NAMED, SPEC_FILE
@@ -56,7 +56,7 @@ def rating_choices(
     rated: Sequence[Sheet], known: Sequence[str]
 ) -> tuple[bool | None, str | None, list[str]]:
     """The scale, the rater column, and the ratings' other columns that aren't features."""
-    keys = {name_key(name) for name in (*known, ROW_NUMBER, "id")}
+    keys = {name_key(name) for name in (*known, ROW_NUMBER, ROW_POSITION, "id")}
     columns = dict.fromkeys(name for sheet in rated if not sheet.positional for name in sheet.frame)
     extra = [
         name for name in columns if name_key(name) not in keys and not name.endswith(VALUE_SUFFIX)
@@ -157,7 +157,7 @@ def _describe(data: TableData) -> str:
 
 def _store(name: str, spec: dict[str, Any], uploads: dict[str, list[UploadedFile]]) -> Path:
     """Files get names by their role, so that two uploads of one name can't replace each other."""
-    path = unused_path("tables", f"my {name}" if name in NAMED else name)
+    path = unused_path("tables", name, reserved=NAMED)
     with new_folder(path) as folder:
         for role, files in uploads.items():
             names = [
@@ -198,7 +198,6 @@ def add_table() -> None:
     if (choices := _choices(training, audited, rated)) is None:
         return
     data = table_data(training, rows=audited, ratings=rated, **choices)
-    choices["signed"] = data.signed
     st.success(plain(_describe(data)))
     uploads = {"train": [train], "rows": [rows] if rows else [], "ratings": list(ratings)}
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -75,13 +75,13 @@ def entry_name(typed: str) -> str:
     return name
 
 
-def unused_path(part: str, typed: str, suffix: str = "") -> Path:
-    """Where a new entry can go without replacing one: "name", else "name-2" and so on."""
-    name, taken = entry_name(typed), stored(part)
-    candidates = (
-        f"{name}-{n}{suffix}" if n > 1 else name + suffix for n in range(1, len(taken) + 2)
-    )
-    return workspace() / part / next(free for free in candidates if free not in taken)
+def unused_path(part: str, typed: str, suffix: str = "", *, reserved: Iterable[str] = ()) -> Path:
+    """Where a new entry can go under a name of its own: "name", else "name-2" and so on."""
+    name = entry_name(typed)
+    taken = {other.partition(".")[0].casefold() for other in (*stored(part), *reserved)}
+    candidates = (f"{name}-{n}" if n > 1 else name for n in range(1, len(taken) + 2))
+    free = next(candidate for candidate in candidates if candidate.casefold() not in taken)
+    return workspace() / part / (free + suffix)
 
 
 def save_uploads(uploads: Iterable[UploadedFile], folder: Path) -> list[Path]:

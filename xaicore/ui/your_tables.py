@@ -32,10 +32,18 @@ def _bring_model() -> None:
         " can run code, so only the command line loads them."
     )
     upload = st.file_uploader("Model file", [suffix.lstrip(".") for suffix in MODEL_SUFFIXES])
+    classes = st.multiselect(
+        "Order of its outputs",
+        data.classes,
+        placeholder=", ".join(data.classes),
+        help="For a model trained on 0, 1, … in place of the class names: pick the class of each.",
+    )
     if upload and st.button("Audit this model", type="primary"):
         with tempfile.TemporaryDirectory() as folder, st.spinner("Checking the model"):
-            load_model(save_uploads([upload], Path(folder))[0], data).predict(data.x[:2])
-        keep_model(data, upload.name, upload.getvalue())
+            load_model(
+                save_uploads([upload], Path(folder))[0], data, classes=classes or None
+            ).predict(data.x[:2])
+        keep_model(data, upload.name, upload.getvalue(), classes)
         st.switch_page("pages/overview.py")
 
 

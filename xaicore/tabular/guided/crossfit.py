@@ -14,7 +14,7 @@ from xaicore.tabular.distances import distances
 from xaicore.tabular.explainers import explain
 from xaicore.tabular.guided.lesson import Lesson
 from xaicore.tabular.models import TableModel, stored
-from xaicore.tabular.models.base import CrossFitted
+from xaicore.tabular.models.crossfitted import CrossFitted, rating_keys, routes
 from xaicore.tabular.models.splitting import split_off
 
 FOLDS = 5
@@ -76,12 +76,13 @@ def cross_fit(
         chosen.append(_choose(candidates[-1], twin, judges, spare_rows, explainer))
         members.append(fit(allowed, chosen[-1]))
     final = fit(rated, sorted(chosen)[len(chosen) // 2])
-    seen, first = np.unique(row_keys(data.x[rated]), return_index=True)
+    by_values = routes(row_keys(data.x[rated]), fold_of)
+    by_rating = routes(rating_keys(data)[rated], fold_of)
 
     def routed(models: Sequence[TableModel]) -> TableModel:
         if not len(rated):
             return models[0]
-        return CrossFitted(name, final, tuple(models), seen, fold_of[first])
+        return CrossFitted(name, final, tuple(models), *by_values, *by_rating)
 
     by_weight = {weight: routed([fold[weight] for fold in candidates]) for weight in weights}
     irrelevant = lesson.on(rated).irrelevant

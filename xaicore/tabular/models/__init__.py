@@ -64,11 +64,20 @@ def wrap_model(
     return wrap(model, data, name=name, classes=classes)
 
 
-def load_model(path: str | Path, data: TableData, *, allow_pickle: bool = False) -> TableModel:
-    """The model in a file. Only `allow_pickle` admits formats that can run code."""
+def load_model(
+    path: str | Path,
+    data: TableData,
+    *,
+    allow_pickle: bool = False,
+    classes: Sequence[str] | None = None,
+) -> TableModel:
+    """The model in a file. Only `allow_pickle` admits formats that can run code.
+
+    `classes` is as in `wrap_model`.
+    """
     from xaicore.tabular.models.reading import read_model
 
-    return read_model(Path(path), data, allow_pickle=allow_pickle)
+    return read_model(Path(path), data, allow_pickle=allow_pickle, classes=classes)
 
 
 def model_bytes(model: TableModel, data: TableData) -> tuple[str, bytes]:

@@ -7,9 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from xaicore.cells import name_key
+from xaicore.cells import name_key, quoted
 from xaicore.errors import InputError
 from xaicore.tabular.dataset import Indices, Matrix, TableData
+
+_ROWS_TO_JUDGE_ORDER = 2000
+_CLEARLY_BETTER = 0.15
 
 
 def _plain(name: object) -> str:
@@ -70,6 +73,11 @@ def decoder(
     return lambda x: schema.decode(x).astype(dict.fromkeys(numeric, float))
 
 
+def names_classes(labels: Sequence[object] | None, data: TableData) -> bool:
+    """Whether a model's own labels are the table's classes."""
+    return labels is not None and set(map(value_key, labels)) == set(map(value_key, data.classes))
+
+
 def match_classes(labels: Sequence[object] | None, data: TableData, model: str) -> Indices:
     """The model's output for each of the table's classes.
 
@@ -86,3 +94,29 @@ def match_classes(labels: Sequence[object] | None, data: TableData, model: str) 
         f"{model} predicts the classes {', '.join(map(str, labels or ()))}, but {data.name} has "
         f"{', '.join(data.classes)}. Use the labels that it was trained on."
     )
+
+
+def require_plausible_order(
+    predict: Callable[[Matrix], Matrix],
+    labels: Sequence[object] | None,
+    data: TableData,
+    model: str,
+) -> None:
+    """Refuse outputs that were taken in order if the training labels clearly say otherwise."""
+    from scipy.optimize import linear_sum_assignment
+
+    if names_classes(labels, data):
+        return
+    rows = np.random.default_rng(0).permutation(len(data.train_y))[:_ROWS_TO_JUDGE_ORDER]
+    ranks = pd.DataFrame(predict(data.train_x[rows])).rank(pct=True)
+    # Between two classes, the gap in `fit` is the AUC less a half, however rare either class is.
+    fit = ranks.groupby(data.train_y[rows]).mean().reindex(range(len(data.classes))).fillna(0.5)
+    _, best = linear_sum_assignment(fit, maximize=True)
+    gains = fit.to_numpy()[np.arange(len(best)), best] - np.diag(fit)
+    if gains.any() and gains[gains != 0].mean() > _CLEARLY_BETTER:
+        likely = [data.classes[at] for at in np.argsort(best)]
+        raise InputError(
+            f"{model} doesn't name its classes, and its outputs fit the training labels far better"
+            f" in the order {quoted(likely, 12)} than in the table's. State their order: with"
+            " --classes, `classes=`, or beside the upload."
+        )

@@ -1,7 +1,7 @@
 """Loading model files. Every format but pickle is data only, and its tree indices are checked."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,9 @@ TRUSTED_TYPES = (
 _TREE_HOLDERS = {"tree_", "estimators_", "_predictors"}
 
 
-def read_model(path: Path, data: TableData, *, allow_pickle: bool) -> TableModel:
+def read_model(
+    path: Path, data: TableData, *, allow_pickle: bool, classes: Sequence[str] | None
+) -> TableModel:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path}: there is no such model file. Check the path.")
@@ -68,7 +70,7 @@ def read_model(path: Path, data: TableData, *, allow_pickle: bool) -> TableModel
         raise InputError(
             f"{path.name} can't be read as {kind} ({cause}). Save it again."
         ) from error
-    return wrap(model, data, name=path.stem, identity=file_digest(path))
+    return wrap(model, data, name=path.stem, classes=classes, identity=file_digest(path))
 
 
 def _unpickle(path: Path) -> Any:

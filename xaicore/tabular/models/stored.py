@@ -10,7 +10,9 @@ import safetensors.numpy
 from xaicore.cache import Arrays
 from xaicore.errors import InputError
 from xaicore.tabular.dataset import Schema, TableData
-from xaicore.tabular.models.base import CrossFitted, TableModel
+from xaicore.tabular.models.base import TableModel
+from xaicore.tabular.models.crossfitted import ROUTES, CrossFitted
+from xaicore.tabular.models.recoding import Recoding
 
 FORMAT = 1
 _HEADER = "xaicore"
@@ -41,28 +43,38 @@ def from_bytes(payload: bytes, data: TableData, source: str) -> TableModel:
             f"{source}: model format {header['format']} is newer than this xaicore reads "
             f"({FORMAT}). Upgrade xaicore."
         )
-    for what, expected in _table(data.schema, data.classes).items():
-        if header[what] != expected:
+    levels = {name: tuple(words) for name, words in header["categories"].items()}
+    trained, table = Schema(tuple(header["columns"]), levels), data.schema
+    for what, theirs, ours in (
+        ("columns", sorted(trained.names), sorted(table.names)),
+        ("text columns", sorted(trained.categories), sorted(table.categories)),
+        ("classes", tuple(header["classes"]), data.classes),
+    ):
+        if theirs != ours:
             raise InputError(
                 f"{source}: the model was trained on other {what} than {data.name} has. "
                 "Use it with the table it was trained on, or train it again."
             )
-    return _model(Path(source).stem, arrays, data)
+    recode = None if trained == table else Recoding.between(trained, table)
+    return _model(Path(source).stem, arrays, data, recode)
 
 
-def _model(name: str, arrays: Arrays, data: TableData) -> TableModel:
+def _model(name: str, arrays: Arrays, data: TableData, recode: Recoding | None) -> TableModel:
     if "seen" in arrays:
         members: dict[int, Arrays] = {}
         for path, array in arrays.items():
             number, nested, key = path.partition("/")
             if nested:
                 members.setdefault(int(number), {})[key] = array
-        final, *folds = (_model(name, members[n], data) for n in range(len(members)))
-        return CrossFitted(name, final, tuple(folds), arrays["seen"], arrays["fold_of"])
+        final, *folds = (_model(name, members[n], data, recode) for n in range(len(members)))
+        routes = (arrays[key] for key in ROUTES)
+        return CrossFitted(name, final, tuple(folds), *routes).recognising(data, recode)
     if "roots" in arrays:
         from xaicore.tabular.models.trees import Forest
 
-        return Forest.from_arrays(name, arrays, data)
+        forest = Forest.from_arrays(name, arrays, data)
+        return recode.forest(forest) if recode else forest
     from xaicore.tabular.models.network import Network
 
-    return Network.from_arrays(name, arrays, data)
+    network = Network.from_arrays(name, arrays, data)
+    return recode.network(network) if recode else network

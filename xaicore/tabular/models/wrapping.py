@@ -17,7 +17,7 @@ from xaicore.errors import InputError, NotApplicable, XaicoreError
 from xaicore.tabular.dataset import Indices, Matrix, TableData
 from xaicore.tabular.models.adapters import Adapter, adapt, is_a
 from xaicore.tabular.models.base import TableModel
-from xaicore.tabular.models.matching import match_classes
+from xaicore.tabular.models.matching import match_classes, names_classes, require_plausible_order
 from xaicore.tabular.models.trees import Ensemble, Forest, join
 
 _PROBE_ROWS = 256
@@ -43,11 +43,18 @@ def wrap(
 
             network = wrap_module(model, name, match_classes(classes, data, name), probe)
             _as_probabilities(network.predict(probe), len(probe), len(data.classes), name)
+            if classes is None:
+                require_plausible_order(network.predict, None, data, name)
             return network
         adapter = adapt(model, data, name)
-        order = match_classes(adapter.classes if classes is None else classes, data, name)
+        labels = (
+            adapter.classes if classes is None or names_classes(adapter.classes, data) else classes
+        )
+        order = match_classes(labels, data, name)
         wrapped = Foreign(name, adapter, order, probe, identity or _identity(model))
         wrapped.predict(probe)
+        if classes is None:
+            require_plausible_order(wrapped.predict, adapter.classes, data, name)
         with suppress(NotApplicable):
             if wrapped.ensemble().margin is None:
                 return Forest(name, wrapped.ensemble(), wrapped.digest)  # the same, but faster
