@@ -14,7 +14,7 @@ from xaicore.audit.result import (
     select,
     stratum_label,
 )
-from xaicore.audit.statistics import ALPHA, FEWEST_FOR_VERDICT, Estimate
+from xaicore.audit.statistics import ALPHA, FEWEST_FOR_VERDICT, ROUNDING_DECIMALS, Estimate
 from xaicore.audit.summaries import beats_baselines, may_beat_baselines, ranked
 
 UNSTABLE_BELOW = 0.7
@@ -39,6 +39,11 @@ def _evidence(audit: Audit, table: str, **query: str) -> dict[str, Any]:
     return {"table": table, "page": EVIDENCE_PAGES[audit.manifest["kind"]], "query": query}
 
 
+def _unconfirmed_lead(audit: Audit, metric: str, best: float, floor: float) -> str:
+    ahead = audit.metrics[metric].sign * (best - floor) > 10.0**-ROUNDING_DECIMALS
+    return ", a lead that the paired tests don't confirm" if ahead else ""
+
+
 def baseline_finding(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> Finding | None:
     """Does any explainer come closer to the reference than every model-free baseline?"""
     table = ranked(audit, metric, stratum)
@@ -52,10 +57,11 @@ def baseline_finding(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> Fin
     ]
     best = (explainers[won] if winners else explainers).iloc[0]
     floor = table[table["baseline"]].iloc[0]
+    caveat = "" if winners else _unconfirmed_lead(audit, metric, best["centre"], floor["centre"])
     figures = (
         f"{audit.pair_label(best['model'], best['explainer'])} has a {definition.centre} of"
         f" {Estimate.of(best, 'centre').text()} against {floor['centre']:.3f} for the best"
-        f" baseline, {audit.label(floor['explainer'])} ({definition.direction})."
+        f" baseline, {audit.label(floor['explainer'])} ({definition.direction}){caveat}."
     )
     shared: dict[str, Any] = _evidence(audit, "baselines", metric=metric)
     shared |= dict(
@@ -215,17 +221,18 @@ def _other_metrics(audit: Audit) -> Iterator[Finding]:
         if found and found.severity in outcomes:
             best = Estimate(found.figure or 0.0, found.ci_low or 0.0, found.ci_high or 0.0, 0)
             floor = ranked(audit, name).query("baseline")["centre"].iloc[0]
-            outcomes[found.severity].append(
-                (found, f"{metric.label}, {best.text()} against {floor:.3f}")
-            )
+            figures = f"{metric.label}, {best.text()} against {floor:.3f}"
+            if found.severity != "good":
+                figures += _unconfirmed_lead(audit, name, best.value, floor)
+            outcomes[found.severity].append((found, figures))
     leads = {
         "good": "The best explanation beats the baselines on",
         "note": "No explanation beats the baselines on",
     }
     for severity, found_with_figures in outcomes.items():
         if found_with_figures:
-            findings, figures = zip(*found_with_figures, strict=True)
-            joined = ("; and on " if severity == "good" else "; or on ").join(figures)
+            findings, texts = zip(*found_with_figures, strict=True)
+            joined = ("; and on " if severity == "good" else "; or on ").join(texts)
             yield replace(findings[0], text=f"{leads[severity]} {joined}.", advice="")
 
 
