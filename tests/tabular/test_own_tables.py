@@ -220,3 +220,10 @@ def test_everything_that_needs_no_ratings_works_without_them():
     assert audit.arrays["forest/treeshap-int"].shape == (12, 2)
     assert "needs gradients" in audit.tables["not_applicable"]["reason"][0]
     assert "No row is rated yet" in xaicore.report_html(audit)
+
+
+def test_remarks_beside_attributions_change_no_score():
+    ratings = pd.DataFrame({"id": ["x", "y"], "a": [3, 1], "b": [-1, 2]})
+    audit = xaicore.score_attributions(ratings.assign(Remarks="checked"), ratings)
+    np.testing.assert_allclose(audit.series["given", "given", "cosine"], 0, atol=1e-12)
+    assert "'Remarks'" in audit.manifest["settings"]["notes"][0]

@@ -15,7 +15,7 @@ from xaicore.tables import ROW_NUMBER
 from xaicore.tabular.analyses import Reference
 from xaicore.tabular.dataset import row_keys
 from xaicore.tabular.distances import TableMetric
-from xaicore.tabular.matching import Layout, Sheet, numbered, rating_scale
+from xaicore.tabular.matching import Layout, Sheet, numbered, rating_scale, remarks_note
 from xaicore.tabular.scoring import scored_audit
 
 GIVEN = "given"
@@ -97,6 +97,9 @@ def score_attributions(
     elif id:
         given.column(id, "the id")
     skipped = {name_key(name) for name in (*others, given.id_column(id))}
+    if remarks := [name for name in given.remarks(id, skipped) if not rated[0].find(name)]:
+        skipped |= set(map(name_key, remarks))
+        notes.append(remarks_note(given, remarks))
     features = [name for name in given.frame.columns if name_key(name) not in skipped]
     ids = given.ids(id)
     ids = numbered(len(given.frame)) if ids is None else ids

@@ -1,6 +1,6 @@
 """Matches the tables that users bring: columns by name, and rows by id."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,17 @@ class Sheet:
                 "own id; if several people rated, name the rater column."
             )
         return pd.Index(ids)
+
+    def remarks(self, id: str | None, known: Container[str]) -> list[str]:
+        """The columns of words whose key isn't `known`. Without an id, one may be the id."""
+        if not self.id_column(id):
+            return []
+        others = (c.dropna() for name, c in self.frame.items() if name_key(name) not in known)
+        return [
+            cells.name
+            for cells in others
+            if len(cells) and not meant_as_numbers(cells) and not words_among_numbers(cells)
+        ]
 
     def by_rater(self, column: str | None) -> list["Sheet"]:
         if (own := self.find(column)) is None:
@@ -181,15 +192,10 @@ class Layout:
             for name in sheet.frame
             if name_key(name) not in keys and not name_key(name).endswith(VALUE_SUFFIX)
         ]
-        if not sheet.id_column(self.id):  # a column of words may then be the id
-            return unknown, []
-        filled = {name: cells for name in unknown if len(cells := sheet.frame[name].dropna())}
-        suspect = [
-            n
-            for n, cells in filled.items()
-            if meant_as_numbers(cells) or words_among_numbers(cells)
-        ]
-        return suspect, [name for name in filled if name not in suspect]
+        remarks = [name for name in sheet.remarks(self.id, keys) if name in unknown]
+        if sheet.id_column(self.id):
+            unknown = [n for n in unknown if n not in remarks and sheet.frame[n].notna().any()]
+        return unknown, remarks
 
     def _columns(self, sheet: Sheet) -> dict[int, str]:
         """The sheet's column for each feature that it has."""
@@ -242,10 +248,12 @@ class Layout:
                     " order."
                 )
             elif not sheet.positional and (remarks := self._other_columns(sheet)[1]):
-                notes.append(
-                    f"In {sheet.name}, the text under {quoted(remarks)} was taken as remarks."
-                )
+                notes.append(remarks_note(sheet, remarks))
         return list(dict.fromkeys(notes))
+
+
+def remarks_note(sheet: Sheet, remarks: Sequence[str]) -> str:
+    return f"In {sheet.name}, the text under {quoted(remarks)} was taken as remarks."
 
 
 def looks_like_ids(values: pd.Series) -> bool:
