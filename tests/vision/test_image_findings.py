@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from leaf_samples import save
 
 from benchmarks.planted_images import trial
 from xaicore.vision.demo import draw_leaf
@@ -43,3 +44,15 @@ def test_empty_maps_are_counted_and_many_withhold_a_sound_background(empty, seve
     finding = findings_for(on_lesion_or_empty, 60)["background-heat"]
     assert finding.severity == severity
     assert f"empty on {empty} of 60 leaves with lesions" in finding.text
+
+
+def test_a_lead_that_one_class_carries_is_pointed_out(tmp_path):
+    for seed in range(60):
+        lesion = draw_leaf("Blight", seed=seed, size=64)[1] == 2
+        name = f"{'Easy' if seed < 40 else 'Hard'}/{seed}.png"
+        save(tmp_path / "masks" / name, lesion)
+        save(tmp_path / "maps" / name, lesion if seed < 40 else ~lesion)
+    audit = score_heatmaps(tmp_path / "maps", tmp_path / "masks")
+    findings = {finding.rule: finding for finding in audit.findings}
+    assert findings["baselines"].severity == "good"
+    assert "on Hard (20 of 60 scored photos)" in findings["weak-classes"].text

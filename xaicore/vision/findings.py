@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from xaicore.audit.findings import listed
-from xaicore.audit.result import Audit, Finding, Severity, select
+from xaicore.audit.result import ALL_ITEMS, Audit, Finding, Severity, select, stratum_label
 from xaicore.audit.statistics import FEWEST_FOR_VERDICT, Estimate, estimate
+from xaicore.audit.summaries import beats_baselines
 from xaicore.vision.dataset import DUPLICATE_KINDS, EMPTY_MASK
 from xaicore.vision.scoring import NO_LESION, NO_MASK, SCORED, TOO_SMALL
 
@@ -23,6 +24,12 @@ def figure_in(table: pd.DataFrame, **equal_to: object) -> Estimate | None:
     """The estimate in the one row of an analysis table that has these values, if there is one."""
     rows = select(table, **equal_to).dropna(subset="mean")
     return next((Estimate(r.mean, r.ci_low, r.ci_high, r.n) for r in rows.itertuples()), None)
+
+
+def in_points(change: Estimate, style: str = "z.1f") -> str:
+    """A difference of two shares, such as "3.4 points (2.3 to 4.5)". "3%" would read as a ratio."""
+    value, low, high = (100 * figure for figure in change.figures)
+    return Estimate(value, low, high, change.n).text(style).replace(" (", " points (", 1)
 
 
 def _evidence(table: str, view: str, **query: str) -> dict[str, Any]:
@@ -91,8 +98,8 @@ def _shortcut(audit: Audit, model: str) -> Iterator[Finding]:
     figures = (
         f"With the leaf hidden, {model} still gets {alone.text('.0%')} of {alone.n} photos right, "
         f"where guessing gets {alone.value - tell.value:.0%}. Hiding the background costs "
-        f"{loss.text('.0%')} of accuracy, and hiding an equal area shifted onto the leaf "
-        f"{whole.value - control.value:.0%}."
+        f"{in_points(loss)} of accuracy, and hiding an equal area shifted onto the leaf "
+        f"costs {100 * (whole.value - control.value):z.1f}."
     )
     gives_away, needed = tell.low > NOTABLE_SHARE, loss.low > NOTABLE_SHARE
     severity: Severity
@@ -123,7 +130,7 @@ def _lesion_use(audit: Audit, model: str) -> Iterator[Finding]:
     if not (changed and gain):
         return
     figures = (
-        f"Hiding them changes {changed.value:.0%} of its diagnoses, which is {gain.text('.0%')} "
+        f"Hiding them changes {changed.value:.0%} of its diagnoses, which is {in_points(gain)} "
         "more than hiding an equal area elsewhere."
     )
     severity: Severity = "unknown"
@@ -134,6 +141,26 @@ def _lesion_use(audit: Audit, model: str) -> Iterator[Finding]:
         severity, lead = "alarm", f"{model} hardly uses the lesions."
     evidence = _evidence("hiding", "background", leaf_model=model)
     yield Finding("lesion-use", severity, f"{lead} {figures}", *gain.figures, **evidence)
+
+
+def _weak_classes(audit: Audit, model: str) -> Iterator[Finding]:
+    """One easy disease can carry the mean of the whole set past the baselines."""
+
+    def wins(stratum: str) -> bool:
+        return any(owner == model for owner, _ in beats_baselines(audit, "iou", stratum))
+
+    rows = select(audit.tables["by_class"], model=model, metric="iou")
+    sizes = rows[rows["stratum"] != ALL_ITEMS].groupby("stratum")["n"].max()
+    judged = list(sizes.index[sizes >= FEWEST_FOR_VERDICT])
+    if judged and wins(ALL_ITEMS) and (weak := [name for name in judged if not wins(name)]):
+        text = (
+            f"The lead of {model} over the baselines doesn't show in every class: no explanation "
+            f"beats them on {listed(map(stratum_label, weak))} ({sizes[weak].sum():,} of "
+            f"{sizes.sum():,} scored photos)."
+        )
+        advice = "Quote IoU by class, not only for the whole set."
+        evidence = _evidence("by_class", "breakdown", leaf_model=model)
+        yield Finding("weak-classes", "note", text, len(weak), advice=advice, **evidence)
 
 
 def _model_notes(audit: Audit, model: str) -> Iterator[Finding]:
@@ -240,6 +267,7 @@ def image_findings(audit: Audit) -> Iterator[Finding]:
             yield from _shortcut(audit, model)
             yield from _lesion_use(audit, model)
         yield from _background_heat(audit, model)
+        yield from _weak_classes(audit, model)
         if "predictions" in audit.tables:
             yield from _model_notes(audit, model)
         yield from _map_notes(audit, model)

@@ -11,7 +11,7 @@ from xaicore.vision.models.cards import ModelCard
 
 MASK_SEEN = "guided by their masks in training"
 SEEN = "seen in training"
-NOT_HELD_OUT = "in the training part"
+NOT_HELD_OUT = "not held out"
 NOT_SAMPLED = "outside the sample"
 
 
