@@ -85,7 +85,7 @@ def test_a_saved_audit_gives_its_charts_and_cases_without_the_photos(audit, tmp_
     pd.testing.assert_frame_equal(saved.summary, audit.summary)
     assert [chart.title for chart in report_charts(saved)][:2] == [
         "Where the heat falls",
-        "Accuracy with a region hidden",
+        "Accuracy by hidden region",
     ]
     assert [png[:4] for _, png in worst_cases(saved)] == [b"\x89PNG"] * 4
 

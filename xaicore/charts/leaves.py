@@ -1,5 +1,6 @@
 """Charts of an image audit."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ _PLACE_COLOURS = {"lesion": BLUE, "healthy leaf": GREEN, "background": RED}
 
 
 def _titled(audit: Audit, title: str, model: str) -> str:
-    return f"{title}: {model}" if len(audit.models) > 1 else title
+    """The model comes first, where a narrow chart can't cut it off."""
+    return f"{model}: {title}" if len(audit.models) > 1 else title
 
 
 def _curve(label: str, explainer: str, levels: Any, ious: Any) -> dict[str, Any]:
@@ -57,14 +59,16 @@ def _curves(title: str, traces: list[Any], data: pd.DataFrame, note: str, height
 
 def threshold_curves(audit: Audit, model: str) -> Chart:
     table = select(audit.tables["thresholds"], model=model)
+    # Under a linear head HiResCAM equals Grad-CAM, and one line would hide the other.
+    alike = defaultdict(list)
+    for name, rows in table.groupby("explainer", sort=False):
+        alike[tuple(rows["mean"].round(4))].append(str(name))
     traces = [
-        _curve(audit.label(str(name)), str(name), rows["threshold"], rows["mean"])
-        for name, rows in table.groupby("explainer", sort=False)
+        _curve(" = ".join(map(audit.label, names)), names[0], CURVE_LEVELS, means)
+        for means, names in alike.items()
     ]
     note = f"{source_note(audit)}. Higher is better. Grey: baselines."
-    return _curves(
-        _titled(audit, "Mean IoU against the threshold", model), traces, table, note, 424
-    )
+    return _curves(_titled(audit, "Mean IoU by threshold", model), traces, table, note, 424)
 
 
 def leaf_curves(curves: dict[tuple[str, str], Any], photo: str) -> Chart:
@@ -78,7 +82,10 @@ def leaf_curves(curves: dict[tuple[str, str], Any], photo: str) -> Chart:
 def heat_places(audit: Audit, model: str) -> Chart:
     """The mean share of heat on lesion, healthy leaf and background."""
     table = select(audit.tables["heat"], model=model)
-    names = list(dict.fromkeys(table["explainer"]))
+    counts = table.groupby("explainer", sort=False)["n"].max()
+    names = list(counts.index)
+    empty = [f" ({counts.max() - n:,} empty)" if n < counts.max() else "" for n in counts]
+    labels = [audit.label(name) + note for name, note in zip(names, empty, strict=True)]
     traces = [
         {
             "type": "bar",
@@ -105,8 +112,9 @@ def heat_places(audit: Audit, model: str) -> Chart:
         note=f"{source_note(audit)}, leaves with lesions. Pale: baselines.",
         height=150 + 34 * len(names),
         barmode="stack",
+        uniformtext={"mode": "hide", "minsize": 10},
         xaxis={"tickformat": ".0%", "range": [0, 1]},
-        yaxis=category_axis([audit.label(name) for name in names], autorange="reversed"),
+        yaxis=category_axis(labels, autorange="reversed"),
         legend={"orientation": "h", "y": 0, "yref": "container", "traceorder": "normal"},
     )
 
@@ -205,20 +213,22 @@ def hiding_bars(audit: Audit, model: str, measure: str) -> Chart:
         "orientation": "h",
         "x": table["mean"].to_numpy(),
         "y": np.arange(len(table)),
-        "error_x": error_bars(table["mean"], table["ci_low"], table["ci_high"], color=GREY),
+        "error_x": error_bars(
+            table["mean"], table["ci_low"], table["ci_high"], color=GREY, thickness=2
+        ),
         "marker": {
             "color": [GREY if "-" in name else BLUE for name in table["condition"]],
-            "opacity": 0.7,
+            "opacity": 0.4,  # pale enough for the intervals to show
         },
         "hovertemplate": "%{x:.1%}<extra></extra>",
     }
     names = [f"{HIDING_CONDITIONS[row.condition]}: {row.mean:.0%}" for row in table.itertuples()]
     title = "Accuracy" if measure == "accuracy" else "Changed diagnoses"
     return chart(
-        _titled(audit, f"{title} with a region hidden", model),
+        _titled(audit, f"{title} by hidden region", model),
         [trace],
         table,
-        note=f"{source_note(audit)}, up to {table['n'].max()} photos.",
+        note=f"{source_note(audit)}, up to {table['n'].max()} photos. Grey: controls.",
         height=150 + 34 * len(table),
         xaxis={"tickformat": ".0%", "range": [0, 1.02]},
         yaxis=category_axis(names, autorange="reversed"),

@@ -8,9 +8,10 @@ from xaicore.charts.agreement import paired_changes
 from xaicore.files import write_atomic
 from xaicore.ui.improvement import offer_downloads, outcome, show_improvement
 from xaicore.ui.jobs import Job, find_job, start_job, watch
+from xaicore.ui.leaf_models import trainable
 from xaicore.ui.leaf_source import backbone_ready, current_leaves
 from xaicore.ui.leaf_store import MODELS, reserved_name
-from xaicore.ui.leaf_widgets import show_pictures
+from xaicore.ui.leaf_widgets import HEAD_MEANING, show_pictures
 from xaicore.ui.selection import choose
 from xaicore.ui.widgets import answer, errors_shown, plain, show_chart, synthetic_notice
 from xaicore.ui.workspace import OWN, workspace
@@ -24,16 +25,16 @@ from xaicore.vision.models.model import frame_mask, resize_and_crop
 from xaicore.vision.pictures import heat_overlay, outlined
 
 REMEDIES = {
+    "shipped": "The shipped heads",
     "backgrounds": "Masks and new backgrounds",
     "masks": "Masks only",
-    "shipped": "The shipped heads",
 }
 _EXAMPLES = (0, 1 / 3, 2 / 3, 1)  # quantiles of the guided IoU
 _SIDE = 224
 
 
 def render() -> None:
-    if (leaves := current_leaves()) is None:
+    if (leaves := current_leaves()) is None or not trainable(leaves):
         return
     if leaves.synthetic:
         synthetic_notice(leaves.name)
@@ -45,25 +46,32 @@ def render() -> None:
         "leaf_remedy",
         names=REMEDIES.__getitem__,
         style="buttons",
-        help="A guided head learns to put its heat on the masked lesions, and decides by that heat "
-        "alone. New backgrounds need masks that outline the leaf. The shipped heads were trained "
-        "on ATLDSD with both, so comparing them needs no training.",
+        help=(
+            "A guided head learns to put its heat on the masked lesions, and decides by that heat"
+            " alone. New backgrounds need masks that outline the leaf. The shipped heads were"
+            " trained on ATLDSD with both, so comparing them needs no training."
+        ),
     )
     key = digest("improve-leaves", leaves.name, leaves.digest, remedy)
     audit = watch(_start(key, leaves, remedy)) if find_job(key) or _asked(leaves, remedy) else None
     with opening:
-        answer(outcome(audit) if audit else _invitation(leaves))
+        answer(outcome(audit) if audit else _invitation(leaves, remedy))
     if audit:
         with errors_shown():
             _show(audit, leaves)
 
 
-def _invitation(leaves: LeafSet) -> str:
-    items = training_items(leaves)
+def _invitation(leaves: LeafSet, remedy: str) -> str:
+    items, held_out = training_items(leaves), sum(item.held_out for item in leaves.items)
+    if remedy == "shipped":
+        return (
+            "Compare the plain head and the mask-guided one that come with xaicore, on "
+            f"{held_out:,} held-out photos. Nothing needs training."
+        )
     return (
         f"Train a plain head and a mask-guided one on {len(items):,} photos of {leaves.name}, "
         f"{sum(item.has_mask for item in items):,} of them with masks, and compare the two on "
-        f"{sum(item.held_out for item in leaves.items):,} held-out photos."
+        f"{held_out:,} held-out photos."
     )
 
 
@@ -72,7 +80,10 @@ def _asked(leaves: LeafSet, remedy: str) -> bool:
         return False
     label = "Compare" if remedy == "shipped" else "Train and compare"
     asked = st.button(label, type="primary", icon=":material/model_training:")
-    st.caption("This takes minutes for real photos. It goes on while you use the other pages.")
+    st.caption(
+        f"{HEAD_MEANING} This takes minutes for real photos, and goes on while you use the other"
+        " pages."
+    )
     return asked
 
 
@@ -101,7 +112,7 @@ def _show(audit: Audit, leaves: LeafSet) -> None:
     show_improvement(audit, before="Plain")
     st.caption(
         "Held-out photos only, paired. A positive gain is an improvement. Heat is Grad-CAM's; "
-        "the hiding tests take a sample."
+        "the hiding tests take a sample, and Changed is the share of diagnoses that change."
     )
     _actions(audit)
     if "iou" in set(audit.tables["changes"]["metric"]):

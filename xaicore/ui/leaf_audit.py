@@ -9,6 +9,7 @@ from xaicore.charts.agreement import violins
 from xaicore.ui import leaf_gallery
 from xaicore.ui.evidence import labelled, show_evidence
 from xaicore.ui.leaf_source import Shown, current_view
+from xaicore.ui.leaf_widgets import show_own_ious
 from xaicore.ui.selection import choose, remember
 from xaicore.ui.widgets import (
     answer,
@@ -28,6 +29,7 @@ _VIEWS = {
     "photos": "Every photo",
     "data": "Data problems",
 }
+_CAVEATS = ("seen", "unknown-classes", "weak-classes")  # these colour every figure on the page
 
 
 def render() -> None:
@@ -37,13 +39,16 @@ def render() -> None:
     if audit.manifest["synthetic"]:
         synthetic_notice(audit.manifest["dataset"])
     finding = baseline_finding(audit, "iou")
-    answer(finding.text if finding else "No mask marks a lesion, so there are heatmaps but no IoU.")
-    notes = [
-        f.text for f in audit.findings if f.rule in ("accuracy", "unknown-classes", "coverage")
-    ]
+    lead = finding.text if finding else "No mask marks a lesion, so there are heatmaps but no IoU."
+    # Beating a baseline is a low bar, so good news never opens the page without the bad.
+    problems = sum(f.severity == "alarm" for f in audit.findings)
+    if problems and finding and finding.severity == "good":
+        lead += f" But the audit found {problems} problem{'s' * (problems > 1)}: see the Overview."
+    answer(lead)
+    notes = [f.text for f in audit.findings if f.rule in ("accuracy", "coverage")]
     if notes := notes + audit.manifest["settings"].get("not_applicable", []):
         st.caption(plain(" ".join(notes)))
-    show_findings([f for f in audit.findings if f.rule == "seen"], links=False)
+    show_findings([f for f in audit.findings if f.rule in _CAVEATS], links=False)
     if "evidence" in st.query_params and "view" not in st.query_params:
         remember("view", "explainers")  # a link from a finding that all audits share
 
@@ -93,10 +98,7 @@ def _explainers(audit: Audit, model: str) -> None:
     with second:
         show_chart(charts.threshold_curves(audit, model), "leaf-thresholds")
     references = select(audit.tables["resolution"], model=model).dropna(subset="mean")
-    own = "; ".join(
-        f"{r.mean:.3f} at {r.grid}" for r in references.drop_duplicates("grid").itertuples()
-    )
-    st.caption(f"The true mask, pooled to the heatmaps' resolution, has an IoU of {plain(own)}.")
+    show_own_ious(dict(references.drop_duplicates("grid")[["grid", "mean"]].to_numpy()))
     show_evidence(audit, metric)
 
 
@@ -133,8 +135,12 @@ def _background(audit: Audit, model: str) -> None:
     with second:
         if measure := charts.hiding_measure(audit, model):
             show_chart(charts.hiding_bars(audit, model, measure), "leaf-hiding")
+            st.caption(
+                "Hiding anything can hurt, so each grey bar is a control for the bar above it: "
+                "the same shape, hidden somewhere else."
+            )
         elif "predictions" in audit.tables and not audit.manifest["settings"]["checks"]:
-            st.info("The hiding test has no results yet.")
+            st.info("The hiding test has not run.")
     if measure:
         with st.expander("The hiding test in figures"):
             show_table(labelled(audit, select(audit.tables["hiding"], model=model)))

@@ -55,8 +55,11 @@ def open_in_viewer(shown: Shown, model: str, explainer: str, item: str) -> None:
 
 def show_gallery(shown: Shown, model: str, explainer: str) -> None:
     if shown.leaves is None:
-        st.caption("A saved audit holds no photos beyond its worst cases.")
-        for caption, picture in worst_cases(shown.audit):
+        if cases := worst_cases(shown.audit):
+            st.caption("A saved audit holds no photos beyond its worst cases.")
+        else:
+            st.info("This audit holds no pictures. Each item's scores are under Every photo.")
+        for caption, picture in cases:
             st.image(picture, plain(caption))
         return
     table = photo_table(shown.audit, model, explainer)

@@ -13,9 +13,10 @@ from xaicore.ui import leaf_source
 from xaicore.ui.jobs import Job, find_job, start_job, watch
 from xaicore.ui.leaf_input import upload_folder
 from xaicore.ui.leaf_store import MODELS, known_as, reserved_name
+from xaicore.ui.leaf_widgets import HEAD_MEANING
 from xaicore.ui.widgets import plain
 from xaicore.ui.workspace import OWN, save_uploads, workspace
-from xaicore.vision.dataset import training_items
+from xaicore.vision.dataset import LeafSet, training_items
 from xaicore.vision.models import HEAD_SUFFIX, SHIPPED, ModelCard, describe, load_image_model
 from xaicore.vision.models.hub import hub_folder, model_files
 
@@ -30,30 +31,38 @@ def _show_added(entry: Path, card: ModelCard) -> None:
         else f" It gets {card.accuracy:.1%} of {card.held_out:,} held-out photos right."
     )
     st.success(plain(f"{card.name} is in your workspace.{accuracy}"))
-    model = OWN + entry.name
+    model, source = OWN + entry.name, leaf_source.set_for(card)
+    photos = {"leaves": source} if source else {}
     with st.container(horizontal=True):
-        st.page_link(
-            "pages/leaf_audit.py",
-            label="Audit it",
-            icon=":material/photo_library:",
-            query_params={"leaf_models": model},
-        )
+        if source:
+            st.page_link(
+                "pages/leaf_audit.py",
+                label="Audit it",
+                icon=":material/photo_library:",
+                query_params={"leaf_models": model, **photos},
+            )
         st.page_link(
             "pages/leaf_viewer.py",
             label="See where it looks",
             icon=":material/eco:",
-            query_params={"head": model},
+            query_params={"head": model, **photos},
         )
+    if not source:
+        st.caption("It needs real photos: upload one in the viewer, or add a set to audit it.")
 
 
-def train() -> None:
-    if (leaves := leaf_source.current_leaves()) is None:
-        return
+def trainable(leaves: LeafSet) -> bool:
+    """Whether the set has classes to tell apart. If not, says how to give it some."""
     if len(leaves.classes) < 2:
         st.info(
             f"{plain(leaves.name)} has fewer than two classes, so there is nothing to tell apart. "
-            "Add photos in one folder a class, or with a `labels.csv`."
+            "On the Your data page, add a set with one folder a class, or with a `labels.csv`."
         )
+    return len(leaves.classes) >= 2
+
+
+def train() -> None:
+    if (leaves := leaf_source.current_leaves()) is None or not trainable(leaves):
         return
     st.markdown(
         plain(
@@ -61,6 +70,7 @@ def train() -> None:
             f"the sidebar, to tell {len(leaves.classes)} classes apart. The rest are held out."
         )
     )
+    st.caption(HEAD_MEANING)
     if not leaves.synthetic and not leaf_source.backbone_ready([describe(SHIPPED[0])]):
         return
     fine_tune = st.checkbox("Also fine-tune the backbone's last stage (several times slower)")

@@ -16,7 +16,7 @@ from xaicore.progress import part
 from xaicore.ui.jobs import Job, find_job, offer_download, start_job, watch
 from xaicore.ui.leaf_store import MODELS, known_as
 from xaicore.ui.saved_audits import PREFIX, saved_audit, saved_audits
-from xaicore.ui.selection import choose, choose_many
+from xaicore.ui.selection import choose, choose_many, recall
 from xaicore.ui.widgets import plain
 from xaicore.ui.workspace import OWN, stored
 from xaicore.vision import models
@@ -29,6 +29,11 @@ from xaicore.vision.selection import class_index
 CHOICE_FILE = ".labels.json"
 """In a workspace set: the labels that mean lesion and leaf."""
 THRESHOLD_RULES = {"otsu": "Otsu", "10%": "Top 10%", "area": "Mask area"}
+THRESHOLD_HELP = (
+    "Which pixels count as highlighted: those above a level of heat from 0 to 1, those above the"
+    " level that best splits the heatmap in two (Otsu), the hottest tenth, or as many as the lesion"
+    " has."
+)
 _SLOW_SAMPLE = 30
 
 
@@ -47,12 +52,23 @@ def _set_name(source: str) -> str:
     return saved or names.get(source, source.removeprefix(OWN))
 
 
-def _choose_source(more: Sequence[str] = ()) -> str:
+def _sets() -> list[str]:
     real = ["atldsd"] if sources.locate("atldsd") else []
-    options = [*real, DEMO, *(OWN + name for name in stored("images")), *more]
+    return [*real, DEMO, *(OWN + name for name in stored("images"))]
+
+
+def set_for(card: ModelCard) -> str | None:
+    """A set that the pages offer this model for: the chosen one if possible."""
+    fitting = [source for source in _sets() if (source == DEMO) == card.synthetic]
+    return next((source for source in (recall("leaves"), *fitting) if source in fitting), None)
+
+
+def _choose_source(more: Sequence[str] = ()) -> str:
+    options = [*_sets(), *more]
+    real = "atldsd" in options
     default = options[0] if models.backbone_present() else DEMO
     with st.sidebar:
-        source = choose("Photos", options, "leaves", default=default, names=_set_name)
+        source = choose("Photo set", options, "leaves", default=default, names=_set_name)
         if real and source == DEMO == default:
             st.caption("The real ATLDSD leaves are here too: choose them above.")
     if not real:
@@ -69,7 +85,8 @@ def backbone_ready(cards: Sequence[ModelCard]) -> bool:
     if models.backbone_present() or not any(card.needs_backbone for card in cards):
         return True
     st.info(
-        "This head needs the ImageNet ResNet-50 under it, a single download from Hugging Face.",
+        "This needs the backbone, a pretrained ResNet-50 that is downloaded once from Hugging"
+        " Face.",
         icon=":material/cloud_download:",
     )
     offer_download("Download the backbone (102 MB)", models.fetch_backbone, primary=True)
@@ -159,6 +176,7 @@ def _audit_options(cards: dict[str, ModelCard], default: str) -> tuple[list[str]
                 [*levels, *THRESHOLD_RULES],
                 "audit_threshold",
                 default="0.5",
+                help=THRESHOLD_HELP,
                 names=lambda rule: THRESHOLD_RULES.get(rule, rule),
             )
             scopes = {

@@ -15,7 +15,7 @@ from xaicore.spreadsheets import csv_bytes
 from xaicore.ui import leaf_drawing, leaf_source
 from xaicore.ui.jobs import Job, find_job, start_job, watch
 from xaicore.ui.leaf_input import pick_photo, remembered, uploaded_leaf
-from xaicore.ui.leaf_widgets import show_legend, show_pictures, show_scores
+from xaicore.ui.leaf_widgets import show_legend, show_own_ious, show_pictures, show_scores
 from xaicore.ui.selection import choose, choose_many, slide
 from xaicore.ui.widgets import answer, plain, show_chart, synthetic_notice
 from xaicore.vision import pictures
@@ -128,7 +128,7 @@ def _controls(model: ImageModel) -> _Controls:
     first, second, third = st.columns([2, 1, 1])
     with first:
         rules = {"level": "Fixed"} | leaf_source.THRESHOLD_RULES
-        help = "A level of heat, Otsu's split, the hottest tenth, or the lesion's own area."
+        help = leaf_source.THRESHOLD_HELP
         rule = choose(
             "Highlight by", list(rules), "rule", names=rules.__getitem__, style="buttons", help=help
         )
@@ -197,7 +197,8 @@ def _show_leaf(leaves: LeafSet, item: LeafItem, model: ImageModel, twin: ModelCa
         scored = leaf.score(grid, controls.threshold)
         panels = leaf.panels(scored, diagnosis_of(top), opacity=controls.opacity)
         show_pictures(panels)
-        show_legend("; ".join(f"{c} {p:.1%}" for c, p in top.itertuples(index=False)))
+        likeliest = "; ".join(f"{c} {p:.1%}" for c, p in top.itertuples(index=False))
+        show_legend(likeliest, compared=leaf.mask is not None)
         _show_notes(leaves, leaf)
     if not item.has_mask:
         _show_drawing(leaves, item)
@@ -212,6 +213,7 @@ def _show_leaf(leaves: LeafSet, item: LeafItem, model: ImageModel, twin: ModelCa
     table = leaf.score_table({entry.label: entry.grid for entry in entries}, controls.threshold)
     st.subheader("Scores", anchor=False)
     show_scores(table)
+    show_own_ious(leaf.own_ious((entry.grid for entry in entries), controls.threshold))
     stem = Path(item.id).stem
     with st.container(horizontal=True):
         for label, file, content in (

@@ -1,17 +1,19 @@
 """Pictures and score tables as the leaf pages show them."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 import streamlit as st
 
+from xaicore.audit.findings import listed
 from xaicore.ui.widgets import plain
 from xaicore.vision import pictures
 from xaicore.vision.metrics import METRICS
 from xaicore.vision.photos import Pixels, png_bytes
 
 PER_ROW = 4
+HEAD_MEANING = "A head is a small classifier on top of a fixed, pretrained network, the backbone."
 _LEGEND = {"hit": pictures.HIT, "missed lesion": pictures.MISSED, "false highlight": pictures.FALSE}
 
 
@@ -22,10 +24,11 @@ def show_pictures(captioned: Sequence[tuple[str, Pixels]]) -> None:
             column.image(png_bytes(picture), plain(caption), width="stretch", output_format="PNG")
 
 
-def show_legend(top_classes: str) -> None:
+def show_legend(top_classes: str, *, compared: bool) -> None:
     """The line under the panels: the likeliest classes, and the last panel's colours."""
+    legend = _LEGEND if compared else {"highlighted": pictures.FALSE}
     keys = " &nbsp; ".join(
-        f'<span style="color: rgb{colour}">■</span>&nbsp;{name}' for name, colour in _LEGEND.items()
+        f'<span style="color: rgb{colour}">■</span>&nbsp;{name}' for name, colour in legend.items()
     )
     style = "display: flex; flex-wrap: wrap; gap: 0 2rem; justify-content: space-between"
     st.html(
@@ -36,15 +39,24 @@ def show_legend(top_classes: str) -> None:
 
 def show_scores(table: pd.DataFrame) -> None:
     """`FramedLeaf.score_table` with a row for each score, beside its meaning."""
-    scores = table.set_index("heatmap").T.rename_axis(columns=None)
+    scores = table.set_index("heatmap").T
     metrics = [METRICS[name] for name in scores.index]
-    scores.insert(0, "Score", [f"{m.label} {'↑' if m.higher_is_better else '↓'}" for m in metrics])
-    numbers = {name: st.column_config.NumberColumn(format="%.3f") for name in table["heatmap"]}
-    st.dataframe(
-        scores.assign(Meaning=[metric.description for metric in metrics]),
-        hide_index=True,
-        height="content",
-        row_height=30,
-        placeholder="–",
-        column_config=numbers,
+    shown = scores.map(lambda value: "–" if pd.isna(value) else f"{value:.3f}").set_axis(
+        [
+            f"**{m.label}** {'↑' if m.higher_is_better else '↓'} :gray[{m.description}]"
+            for m in metrics
+        ]
     )
+    # Unlike a data frame, a static table wraps its text on a narrow screen.
+    st.table(shown.rename(columns=plain), border="horizontal")
+    st.caption("↑ higher is better, ↓ lower is better.")
+
+
+def show_own_ious(by_grid: Mapping[str, float]) -> None:
+    """What the mask itself scores at the heatmaps' resolutions."""
+    if by_grid:
+        figures = listed(f"{iou:.3f} at {grid}" for grid, iou in by_grid.items())
+        st.caption(
+            "A coarse heatmap can't trace a small lesion. For scale, the mask itself, shrunk to "
+            f"the heatmap's grid, has an IoU of {plain(figures)}."
+        )

@@ -153,7 +153,7 @@ def _preview(leaves: LeafSet) -> None:
         return found
 
     show_pictures(remembered(("examples", leaves.digest), examples))
-    if masked:
+    if any(item.lesion_share for item in masked):
         st.caption("Check that the cyan outlines go round the lesions.")
     if leaves.problems:
         with st.expander(f"Files that need a look: {len(leaves.problems):,}"):

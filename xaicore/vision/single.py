@@ -86,15 +86,19 @@ class FramedLeaf:
             (self.verdict(scored), hits),
         ]
 
+    def own_ious(self, grids: Iterable[Heat], threshold: Threshold) -> dict[str, float]:
+        """The IoU of the mask itself at each grid's resolution, such as "7 × 7"."""
+        if self.mask is None or self.status != SCORED:
+            return {}
+        shapes = dict.fromkeys(grid.shape for grid in grids)
+        return {f"{h} × {w}": reference_iou(self.mask.lesion, (h, w), threshold) for h, w in shapes}
+
     def score_table(self, maps: Mapping[str, Heat], threshold: Threshold) -> pd.DataFrame:
-        """Every score of each named map and of each baseline, and the mask's own IoU."""
+        """Every score of each named map and of each baseline."""
         rows = {name: self.score(grid, threshold).scores for name, grid in maps.items()}
         if self.mask and self.status == SCORED:
             for name, grid in self.baselines().items():
                 rows[f"{BASELINES[name]} baseline"] = self.score(grid, threshold).scores
-            for shape in dict.fromkeys(grid.shape for grid in maps.values()):
-                own = reference_iou(self.mask.lesion, shape, threshold)
-                rows[f"Mask at {shape[0]} × {shape[1]}"] = {"iou": own}
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("heatmap")
         return table[[name for name in METRICS if name in table]].reset_index()
 
