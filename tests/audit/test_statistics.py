@@ -95,3 +95,13 @@ def test_shuffling_tells_an_own_match_from_an_average_one():
     assert np.mean([test.ci_low <= 0 <= test.ci_high for test in unrelated]) >= 0.9
     assert tested(1.5).p < 0.01
     assert shuffle_test(np.tile(rng.normal(size=30), (30, 1)), higher_is_better=True).p == 1
+
+
+@pytest.mark.parametrize(("gained", "lost"), [(0.02, 0.02), (0.005, 0.03), (0.1, 0.01)])
+def test_the_interval_of_a_change_in_accuracy_covers_the_truth(gained, lost):
+    samples = np.random.default_rng(5).choice(
+        [1, -1, 0], (400, 80), p=[gained, lost, 1 - gained - lost]
+    )
+    found = [estimate(sample, paired=True) for sample in samples]
+    assert np.mean([change.low <= gained - lost <= change.high for change in found]) >= 0.94
+    assert estimate(np.arange(80) == 0, paired=True).low < 0

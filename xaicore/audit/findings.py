@@ -76,8 +76,10 @@ def baseline_finding(audit: Audit, metric: str, stratum: str = ALL_ITEMS) -> Fin
         )
     if not independent >= FEWEST_FOR_VERDICT or may_beat_baselines(audit, metric, stratum):
         text = f"Too few {item}s ({best['n']}) to tell on {definition.label}. {figures}"
-        advice = (
-            f"Supply a reference for more {item}s; a verdict takes at least {FEWEST_FOR_VERDICT}."
+        advice = f"Supply a reference for more {item}s" + (
+            "."
+            if independent >= FEWEST_FOR_VERDICT
+            else f"; a verdict takes at least {FEWEST_FOR_VERDICT} distinct ones."
         )
         return Finding("baselines", "unknown", text, advice=advice, **shared)
     text = f"On {definition.label}, no explanation beats a baseline that never looks at the model. "
@@ -256,8 +258,7 @@ def verdict(audit: Audit) -> str:
     undecided = any(finding.severity == "unknown" for finding in audit.findings)
     outcome = f"found {count} problem{'s' * (count > 1)}" if count else "found no problem"
     items = f"{len(audit.items):,} {audit.manifest['item']}{'s' * (len(audit.items) != 1)}"
-    caveat = ", and has too little data to settle every question" if undecided else ""
-    return (
-        f"The audit of {listed(audit.models)} on {items} of {audit.manifest['dataset']}"
-        f" {outcome}{caveat}."
-    )
+    caveat = ", and leaves some questions open" if undecided else ""
+    models = f"the model{'s' * (len(audit.models) > 1)} {listed(audit.models)}"
+    subject = "the given explanations" if audit.models == ["given"] else models
+    return f"The audit of {subject} on {items} of {audit.manifest['dataset']} {outcome}{caveat}."

@@ -134,20 +134,35 @@ def _median_bounds(
     return percentile_bounds(middle / 2, count)
 
 
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    """The middle and half-width of the interval of a share."""
+    margin = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4)
+    return (count * share + _Z**2 / 2) / (count + _Z**2), margin / (count + _Z**2)
+
+
+def _agresti_min(changes: Floats, count: int) -> tuple[float, float]:
+    """The same for the difference of two paired shares, from changes of −1, 0 or 1."""
+    up, down = ((count * np.mean(changes == way) + 0.5) / (count + 2) for way in (1, -1))
+    return up - down, _Z * np.sqrt((up + down - (up - down) ** 2) / (count + 2))
+
+
 def estimate(
     values: ArrayLike,
     groups: ArrayLike | None = None,
     *,
     centre: str = "mean",
     noise: ArrayLike | None = None,
+    paired: bool = False,
 ) -> Estimate:
     """The mean or median with a bootstrap interval over whole groups. NaNs are left out.
 
     `noise` numbers sets of items that share sampling noise. The interval then also spans the one
-    from resampling those sets.
+    from resampling those sets. `paired` says that the values are differences.
     """
     if noise is not None:
-        usual, by_set = (estimate(values, unit, centre=centre) for unit in (groups, noise))
+        usual, by_set = (
+            estimate(values, unit, centre=centre, paired=paired) for unit in (groups, noise)
+        )
         low, high = np.fmin(usual.low, by_set.low), np.fmax(usual.high, by_set.high)
         return replace(usual, low=float(low), high=float(high))
     numbers, members = _defined(values, groups)
@@ -161,11 +176,11 @@ def estimate(
         low, high = _median_bounds(numbers, members, count, value)
     else:
         low, high = _mean_bounds(numbers, members, count)
-        if ((numbers == 0) | (numbers == 1)).all():
-            # Resampling claims certainty for "0 of 30", so a share gets Wilson's bounds at least.
-            middle = (count * value + _Z**2 / 2) / (count + _Z**2)
-            margin = _Z * np.sqrt(count * value * (1 - value) + _Z**2 / 4) / (count + _Z**2)
-            low, high = max(min(low, middle - margin), 0), min(max(high, middle + margin), 1)
+        # Resampling claims certainty for "0 of 30", so yes-or-no outcomes get wider bounds.
+        least = -1 if paired else 0
+        if ((numbers == 0) | (numbers == 1) | (numbers == least)).all():
+            middle, margin = _agresti_min(numbers, count) if paired else _wilson(value, count)
+            low, high = max(min(low, middle - margin), least), min(max(high, middle + margin), 1)
     return Estimate(value, float(min(low, value)), float(max(high, value)), count)
 
 

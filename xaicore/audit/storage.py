@@ -76,11 +76,11 @@ def _files(audit: Audit) -> Iterator[tuple[str, bytes]]:
 
 def check_destination(folder: Path) -> None:
     """Refuse, before any work, a destination that holds something other than an audit."""
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not _is_audit(folder)):
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not is_audit(folder)):
         raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 
-def _is_audit(folder: Path) -> bool:
+def is_audit(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and (folder / "scores.csv").is_file()
 
 

@@ -54,7 +54,7 @@ def paired_gain(
     gains: np.ndarray, groups: np.ndarray, noise: np.ndarray | None = None
 ) -> dict[str, object]:
     """The mean of paired gains with its interval, and their signed-rank test."""
-    gain = estimate(gains, groups, noise=noise)
+    gain = estimate(gains, groups, noise=noise, paired=True)
     bounds = {"gain": gain.value, "ci_low": gain.low, "ci_high": gain.high}
     return bounds | asdict(paired_test(gains, groups, noise=noise))
 

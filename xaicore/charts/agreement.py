@@ -113,13 +113,14 @@ def violins(audit: Audit, model: str, metric: str, stratum: str = ALL_ITEMS) -> 
     )
 
 
-def heatmap(values: Any, cells: Any, **more: Any) -> dict[str, Any]:
+def heatmap(values: Any, cells: Any, *, text_size: int = 13) -> dict[str, Any]:
     """A heatmap trace of values from −1 to 1, with text in its cells."""
     return {
         "type": "heatmap",
         "z": values,
         "text": cells,
         "texttemplate": "%{text}",
+        "textfont": {"color": "#14181d", "size": text_size},
         "zmin": -1,
         "zmax": 1,
         "colorscale": DIVERGING,
@@ -127,7 +128,6 @@ def heatmap(values: Any, cells: Any, **more: Any) -> dict[str, Any]:
         "xgap": 2,
         "ygap": 2,
         "hoverinfo": "skip",
-        **more,
     }
 
 
@@ -165,7 +165,7 @@ def significance_matrix(
         tests,
         note=(
             f"{source_note(audit)}, {_among(audit, stratum)}. Blue: the row is better. Orange:"
-            f" worse. Pale: no clear difference at {ALPHA}."
+            f" worse. Grey: no clear difference at {ALPHA}."
         ),
         height=150 + 38 * len(rows),
         xaxis=category_axis([audit.label(name) for name in columns]),

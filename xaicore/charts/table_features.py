@@ -179,7 +179,7 @@ def correlation_heatmap(
         ]
     return chart(
         "Correlation between attribution and rating",
-        [heatmap(r, cells, textfont={"size": 11}), targets],
+        [heatmap(r, cells, text_size=11), targets],
         table,
         note=(
             f"{source_note(audit)}. Blue: agree. Orange: clash. A dash: undefined, as one side is"

@@ -18,7 +18,8 @@ PALETTE = (
 )  # fmt: skip
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
 GREY = "#8a8f98"
-DIVERGING = [[0, RED], [0.5, "#f4f4f4"], [1, BLUE]]
+# Tints light enough for dark text, and a middle that doesn't glare on a dark page.
+DIVERGING = [[0, "#ef8640"], [0.5, "#d8dbdf"], [1, "#4aa3dc"]]
 _NOTE_STYLE = f"font-size:12px;font-weight:400;color:{GREY}"
 _TABLE_ORDER = [
     "ks-zero",

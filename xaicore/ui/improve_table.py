@@ -81,7 +81,7 @@ def _show(audit: Audit, data: TableData) -> None:
         show_chart(paired_changes(audit, audit.tables["changes"], metric), "table-before-after")
     show_chart(trade_off(audit), "table-trade-off")
     if len(audit.tables["improvement"]):
-        st.subheader("What else changed")
+        st.subheader("What else changed", anchor=False)
         show_improvement(audit, before="Twin")
     ignored = ", ".join(audit.manifest["settings"]["guidance"]["irrelevant"]) or "none"
     st.caption(

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from xaicore.audit.result import Audit
+from xaicore.audit.statistics import ALPHA
 from xaicore.audit.storage import audit_zip
 from xaicore.ui.evidence import labelled
 from xaicore.ui.widgets import show_table
@@ -14,7 +15,9 @@ def outcome(audit: Audit) -> str:
 
 def show_improvement(audit: Audit, *, before: str) -> None:
     table = audit.tables["improvement"].drop(columns=["n", "p", "p_holm", "effect"])
+    table = table.replace({"verdict": {"too few": "too few changed"}})
     show_table(labelled(audit, table.rename(columns={"before": before, "after": "guided"})))
+    st.caption(f"Verdicts are tests at {ALPHA}, which is stricter than a 95% interval.")
 
 
 def offer_downloads(audit: Audit) -> None:

@@ -95,6 +95,8 @@ def show_table(table: pd.DataFrame, **column_config: Any) -> None:
         )
         for name in table.select_dtypes("float")
     }
+    tiny_losses = {name: table[name].between(-0.0005, 0) for name in decimals if name in table}
+    table = table.assign(**{name: table[name].mask(tiny, 0) for name, tiny in tiny_losses.items()})
     st.dataframe(table, hide_index=True, column_config=decimals | column_config, placeholder="–")
 
 

@@ -118,8 +118,14 @@ def hiding_summary(audit: Audit) -> pd.DataFrame:
 
     "beyond guessing" is accuracy less that of always naming the commonest class of those photos.
     """
+    changes = ("accuracy lost", "changed beyond control")
     rows = [
-        (model, condition, measure, *estimate_cells(values, audit.groups))
+        (
+            model,
+            condition,
+            measure,
+            *estimate_cells(values, audit.groups, paired=measure in changes),
+        )
         for model, trials in audit.tables["hiding_trials"].groupby("model", sort=False)
         for condition, measure, values in _hiding_measures(audit, trials)
         if not np.isnan(values).all()

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from xaicore import limits
-from xaicore.audit.storage import _is_audit
+from xaicore.audit.storage import is_audit
 from xaicore.errors import InputError
 from xaicore.vision.annotations import Outlines, read_json, read_yolo, yolo_names
 from xaicore.vision.photos import PHOTO_SUFFIXES
@@ -79,7 +79,7 @@ def list_files(root: Path) -> list[Path]:
         folders[:] = [
             name
             for name in folders
-            if not name.startswith((".", "__MACOSX")) and not _is_audit(Path(folder, name))
+            if not name.startswith((".", "__MACOSX")) and not is_audit(Path(folder, name))
         ]
         below = Path(folder).relative_to(root)
         found += [below / name for name in names if not name.startswith(".")]

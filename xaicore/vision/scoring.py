@@ -55,9 +55,13 @@ def mask_status(mask: Mask | None, lesion_share: float) -> str:
     return SCORED if mask.lesion.any() else TOO_SMALL if lesion_share else NO_LESION
 
 
-def estimate_cells(values: Floats, groups: NDArray[Any]) -> tuple[float, float, float, int]:
+def estimate_cells(
+    values: Floats, groups: NDArray[Any], *, paired: bool = False
+) -> tuple[float, float, float, int]:
     """A table row's `ESTIMATE_COLUMNS`."""
-    return *estimate(values, groups).figures, int(np.count_nonzero(~np.isnan(values)))
+    return *estimate(values, groups, paired=paired).figures, int(
+        np.count_nonzero(~np.isnan(values))
+    )
 
 
 class Scorecard:
