@@ -177,7 +177,7 @@ def test_on_a_shared_server_a_url_gives_no_access(dashboard, page, tmp_path):
         page.goto(f"{url}/your_data?half=workspace")
         upload(page, "Its zip", "secret.zip", audit_zip(audit))
         page.get_by_role("button", name="Open the audit").click()
-        expect(page.locator(".answer")).to_contain_text("given on 30 rows")
+        expect(page.locator(".answer")).to_contain_text("given explanations on 30 rows")
         pick(page, "Earlier audit", "secret")
         expect(page.locator(".st-key-chart-comparison")).to_be_visible()
         for title in (

@@ -140,9 +140,9 @@ def _wilson(share: float, count: int) -> tuple[float, float]:
     return (count * share + _Z**2 / 2) / (count + _Z**2), margin / (count + _Z**2)
 
 
-def _agresti_min(changes: Floats, count: int) -> tuple[float, float]:
+def _bonett_price(changes: Floats, count: int) -> tuple[float, float]:
     """The same for the difference of two paired shares, from changes of −1, 0 or 1."""
-    up, down = ((count * np.mean(changes == way) + 0.5) / (count + 2) for way in (1, -1))
+    up, down = ((count * np.mean(changes == way) + 1) / (count + 2) for way in (1, -1))
     return up - down, _Z * np.sqrt((up + down - (up - down) ** 2) / (count + 2))
 
 
@@ -179,7 +179,7 @@ def estimate(
         # Resampling claims certainty for "0 of 30", so yes-or-no outcomes get wider bounds.
         least = -1 if paired else 0
         if ((numbers == 0) | (numbers == 1) | (numbers == least)).all():
-            middle, margin = _agresti_min(numbers, count) if paired else _wilson(value, count)
+            middle, margin = _bonett_price(numbers, count) if paired else _wilson(value, count)
             low, high = max(min(low, middle - margin), least), min(max(high, middle + margin), 1)
     return Estimate(value, float(min(low, value)), float(max(high, value)), count)
 
