@@ -49,7 +49,7 @@ def rows() -> Iterator[Row]:
     warnings.simplefilter("ignore")  # the peers warn about their own hooks and dependencies
     yield from _eleven_pairs(cases.screening())
     yield from tree_rows()
-    for data in (cases.breast_cancer(), cases.synthetic(12, 100)):
+    for data in (cases.breast_cancer(), cases.synthetic(12, 100), cases.synthetic(8, 500)):
         yield from _network_rows(data)
         yield from _forest_rows(data, 100)
     yield from _opaque_rows()
