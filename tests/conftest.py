@@ -8,6 +8,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from xaicore.locations import data_dir
@@ -26,6 +27,12 @@ def isolated_folders(tmp_path_factory):
         patch.setenv("XAICORE_WORKSPACE", str(base / "workspace"))
         patch.setenv("XAICORE_DATA", str(base / "no-data"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Estimators without a `random_state` draw from numpy's global generator."""
+    np.random.seed(0)
 
 
 @pytest.fixture

@@ -278,7 +278,7 @@ def test_torch_module_may_give_logits_or_probabilities(outputs, squashed, classe
         GradientBoostingClassifier(n_estimators=4),
         HistGradientBoostingClassifier(max_iter=4),
         CalibratedClassifierCV(forest(), cv=2),
-        MLPClassifier(4, max_iter=3),
+        MLPClassifier(4, max_iter=30, learning_rate_init=0.05),
         LogisticRegression(),
         *(make() for make in BOOSTERS.values()),
     ],

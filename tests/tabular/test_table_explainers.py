@@ -104,6 +104,30 @@ def test_kernelshap_of_a_small_network_is_exact():
     np.testing.assert_allclose(found.values, truth, atol=1e-6)
 
 
+def hooked_linear():
+    layer = nn.Linear(7, 7)
+    layer.register_forward_hook(lambda _layer, _inputs, output: 3 * output)
+    return layer
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        lambda: [],
+        lambda: [nn.SiLU(), nn.Linear(7, 7), nn.SiLU()],
+        lambda: [nn.BatchNorm1d(7), nn.ReLU(), nn.Linear(7, 7, bias=False), nn.ReLU()],
+        lambda: [nn.Tanh(), nn.Dropout(), nn.Sequential(nn.Linear(7, 7), nn.ReLU())],
+        lambda: [nn.ReLU(), hooked_linear(), nn.ReLU()],
+    ],
+)
+def test_kernelshap_of_any_stack_of_layers_equals_brute_force(middle):
+    torch.manual_seed(0)
+    model = untrained(nn.Sequential(nn.Linear(5, 7), *middle(), nn.Linear(7, 1)))
+    found = explain(model, "ks-data", PLAIN.x[:3], PLAIN, cache=False)
+    truth = brute_force(lambda x: model.predict(x)[:, 1], PLAIN.x[:3], PLAIN.background(0))
+    np.testing.assert_allclose(found.values, truth, atol=1e-6)
+
+
 @pytest.mark.parametrize(("width", "explainer", "rows"), [(30, "ks-zero", 25), (20, "ks-data", 4)])
 def test_sampled_kernelshap_beats_shaps_error_and_states_its_own(width, explainer, rows):
     data = numeric_table(width, audited=rows)

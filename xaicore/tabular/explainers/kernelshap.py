@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from xaicore.errors import NotApplicable
 from xaicore.tabular.batching import slices
-from xaicore.tabular.compiled import kernel
+from xaicore.tabular.compiled import kernel, one_blas_thread
 from xaicore.tabular.dataset import Indices, Matrix
 from xaicore.tabular.explainers import treeshap
 from xaicore.tabular.explainers.base import Estimate, Task
@@ -54,7 +54,9 @@ def kernel_shap(task: Task) -> Estimate:
             if len(plan.masks):
                 worth = evaluate(rows[row], reference[other], columns, plan.masks)
             row = row + batch.start
-            solved, spread = plan.solve(worth[..., 0] - worth[..., 1], ends[row] - starts[other])
+            contrast, total = worth[..., 0] - worth[..., 1], ends[row] - starts[other]
+            with one_blas_thread():
+                solved, spread = plan.solve(contrast, total)
             np.add.at(values, (row[:, None], columns), solved * shares[other, None])
             np.add.at(variance, row, spread * shares[other] ** 2 / rows.shape[1])
     return Estimate(values, exact, variance, float(starts @ shares))

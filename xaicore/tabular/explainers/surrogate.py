@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 from scipy.stats import qmc
 
+from xaicore.tabular.compiled import one_blas_thread
 from xaicore.tabular.dataset import Indices, Matrix, row_keys
 from xaicore.tabular.explainers.base import Estimate, Task
 
@@ -85,11 +86,10 @@ def lime(task: Task) -> Estimate:
         worth = task.probability(np.ascontiguousarray(samples.T))
         rows = np.flatnonzero(home == number)
         patterns, pattern_of = np.unique(located[rows], axis=0, return_inverse=True)
-        for index, pattern in enumerate(patterns):
-            alike = rows[pattern_of == index]
-            values[alike], variance[alike] = _fit(
-                sample_bins == pattern[:, None], worth, own[alike]
-            )
+        with one_blas_thread():
+            for index, pattern in enumerate(patterns):
+                alike, matches = rows[pattern_of == index], sample_bins == pattern[:, None]
+                values[alike], variance[alike] = _fit(matches, worth, own[alike])
         task.report((number + 1) / NEIGHBOURHOODS)
     return Estimate(values, exact=False, variance=variance, noise_groups=home)
 
