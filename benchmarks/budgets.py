@@ -31,10 +31,13 @@ TABLE_PAGES = (
     "Overview",
 )
 # From the last press of a key or button to the last change of the page, by the browser's clock.
+# A table fills in its undrawn text for screen readers on a timer, 0.3 s after it shows.
 STOPWATCH = """
 for (const kind of ["pointerup", "keydown", "change"])
   document.addEventListener(kind, () => { window.pressed = performance.now(); }, true);
-new MutationObserver(() => { window.changed = performance.now(); })
+const drawn = (change) => !change.target.parentElement?.closest("canvas")
+  && change.target.nodeName != "CANVAS";
+new MutationObserver((changes) => { if (changes.some(drawn)) window.changed = performance.now(); })
   .observe(document, { childList: true, subtree: true, characterData: true });
 """
 

@@ -11,11 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from xaicore import onednn
 from xaicore.tabular.batching import slices
 from xaicore.tabular.dataset import Indices, Matrix
 from xaicore.tabular.models.network import BATCH_ROWS, Network
-
-_ONEDNN_ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.SiLU: "swish"}
 
 
 def evaluator(network: Network, target: int) -> Callable[..., Matrix] | None:
@@ -62,8 +61,7 @@ def _linear(
     x: Tensor, weight: Tensor, bias: Tensor | None, following: Sequence[nn.Module]
 ) -> tuple[Tensor, Sequence[nn.Module]]:
     """A linear layer's output, and the layers still to run: oneDNN takes the activation along."""
-    activation = _ONEDNN_ACTIVATIONS.get(type(following[0])) if following else None
-    if activation and x.is_cpu and torch.backends.mkldnn.is_available():
-        fused = torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], "")
-        return fused, following[1:]
+    activation = onednn.ACTIVATIONS.get(type(following[0])) if following else None
+    if activation and onednn.applies(x):
+        return onednn.linear(x, weight, bias, activation), following[1:]
     return nn.functional.linear(x, weight, bias), following

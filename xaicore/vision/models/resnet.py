@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from xaicore import onednn
+
 BATCH_NORM_EPSILON = 1e-5
-HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 class Convolution(nn.Module):
@@ -33,9 +34,7 @@ class Convolution(nn.Module):
         self.stride, self.padding, self.relu = [stride] * 2, [kernel.shape[-1] // 2] * 2, relu
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        # oneDNN's fused operators are for the CPU only, and have no derivative.
-        derive = any(t is not None and t.requires_grad for t in (x, residual, self.weight))
-        if derive or not (x.is_cpu and HAS_ONEDNN):
+        if not onednn.applies(x, residual, self.weight):
             y = functional.conv2d(x, self.weight, self.bias, self.stride, self.padding)
             y = y if residual is None else y.add_(residual)
             return y.relu_() if self.relu else y

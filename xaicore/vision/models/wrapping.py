@@ -12,6 +12,7 @@ from torch import nn
 from xaicore.cache import digest
 from xaicore.device import pick_device
 from xaicore.errors import InputError, NotApplicable
+from xaicore.onednn import speed_up_linear_layers
 from xaicore.vision.models.cards import ModelCard
 from xaicore.vision.models.model import Frames, Framing, ImageModel, resize_and_crop
 from xaicore.vision.models.network import IMAGENET_MEAN, IMAGENET_STD, Network
@@ -98,6 +99,7 @@ def load_hugging_face(card: ModelCard, folder: str, device: str) -> ImageModel:
         )
     std = 1 / (white - black).mean(axis=(0, 1), dtype=float)
     mean = -black.mean(axis=(0, 1), dtype=float) * std
+    speed_up_linear_layers(module)
     network = Network(module, pick_device(device), black.shape[:2], mean.tolist(), std.tolist())
     return _inspected(card, network, framing, None)
 
