@@ -119,7 +119,7 @@ def _typical(work: str, times: list[float], limit: float | None = 0.3) -> Budget
 
 
 def _table_pages(page: Page, data: str, limit: float | None) -> Iterator[Budget]:
-    times = [_switch(page, title) for title in TABLE_PAGES * 2]
+    times = [_switch(page, title) for title in TABLE_PAGES * 4]
     yield _typical(f"Page switch, {data}", times[len(TABLE_PAGES) :], limit)
     _switch(page, "Transaction")
 
@@ -171,8 +171,9 @@ def _browser(page: Page, folder: Path) -> Iterator[Budget]:
         yield Budget(
             "Launch to the whole SancScreen audit, empty cache", time.perf_counter() - start, 40
         )
-        for title in ("Leaf audit", "Leaf viewer"):
-            _switch(page, title)
+        _switch(page, "Leaf audit")
+        expect(page.locator(".answer")).to_contain_text("IoU")
+        _switch(page, "Leaf viewer")
         yield Budget("Server's peak memory, both real datasets", _server_peak(), 2, "GB")
         yield _typical("Uploaded leaf to its IoU, 256 × 256", _uploads(page, folder, (256, 256)), 1)
         yield _typical("The same, 12 megapixels", _uploads(page, folder, (4000, 3000)), None)

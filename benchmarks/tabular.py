@@ -165,14 +165,14 @@ def _apart(values: Matrix, other: Matrix) -> float:
 
 
 def _lime_row(model: TableModel, predict: Predict, data: TableData) -> Row:
-    def stock(seed: int, x: Matrix) -> Matrix:
-        lime = LimeTabularExplainer(data.train_x, random_state=seed)
+    def stock(lime: LimeTabularExplainer, x: Matrix) -> Matrix:
         found = (lime.explain_instance(row, predict, num_features=len(row)) for row in x)
         return np.array([[weight for _, weight in sorted(e.local_exp[1])] for e in found])
 
-    peer_s, values, rows = cases.sampled(partial(stock, 0), data, 15)
+    first, second = (LimeTabularExplainer(data.train_x, random_state=seed) for seed in (0, 1))
+    peer_s, values, rows = cases.sampled(partial(stock, first), data, 15)
     seconds, found = cases.ours(model, "lime", data)
-    itself = _apart(stock(1, data.x[rows]), values)
+    itself = _apart(stock(second, data.x[rows]), values)
     accuracy = f"{_apart(found.values[rows], values):.1%} from lime; lime {itself:.1%} from itself"
     case = f"{data.name}, {model.name}"
     return Row("LIME", case, "lime", seconds, peer_s, 50, accuracy, cases.scaled_note(rows, data))

@@ -64,6 +64,7 @@ def sampled(
 ) -> tuple[float, Matrix, np.ndarray]:
     """A slow peer on evenly spaced rows: seconds scaled to all rows, its values, and the rows."""
     rows = np.unique(np.linspace(0, len(data.x) - 1, count).astype(int))
+    work(data.x[:1])  # set-up on first use must not be scaled up
     seconds, values = best_time(lambda: work(data.x[rows]), 1)
     return seconds * len(data.x) / len(rows), values, rows
 

@@ -71,7 +71,7 @@ def _compare(explainer: str, estimator: Any, data: TableData, shape: str) -> Ite
         trees = load_decision_tree_ensemble_model(estimator, list(frame), class_index=data.target)
         return WoodelfExplainer(trees, given).shap_values(frame, verbose=False)
 
-    peer_s, values = best_time(woodelf, 1)
+    peer_s, values = best_time(woodelf, 2)
     yield row("woodelf", peer_s, values, slice(None), "")
 
     if background is None and not boosted:  # shapiq has no interventional tree method
