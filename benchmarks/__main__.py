@@ -7,7 +7,7 @@ from importlib import import_module
 
 from benchmarks.harness import Budget, Row
 
-MODULES = ("tabular", "cams", "overlap", "budgets")
+MODULES = ("tabular", "cams", "overlap", "budgets", "large")
 
 
 def seconds(value: float) -> str:

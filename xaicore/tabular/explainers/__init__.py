@@ -108,6 +108,8 @@ def explain(
     doing = f"Explaining {model.name} with {chosen.label}"
 
     def task(member: TableModel, distinct: Matrix, share: Progress) -> Task:
+        if chosen.needs and engine == "fast":
+            chosen.needs(member)  # refuses before any progress names this explainer
         return Task(member, distinct, reference, data, (seed, draw), device, share, doing)
 
     compute = partial(_run, method, task, model, rows, progress)
