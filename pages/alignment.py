@@ -12,7 +12,7 @@ from xaicore.ui.selection import choose
 from xaicore.ui.shell import enter_through_shell
 from xaicore.ui.table_rows import choose_pair, show_rows
 from xaicore.ui.table_source import open_table_page
-from xaicore.ui.widgets import answer, plain, show_chart, show_table
+from xaicore.ui.widgets import answer, panels, plain, show_chart, show_table
 
 enter_through_shell()
 audit = open_table_page(needs_ratings=True).audit
@@ -30,10 +30,10 @@ if finding := baseline_finding(audit, metric, stratum):
         answer(finding.text)
 
 models = [model for model in audit.models if audit.explainers(model)]
-with st.container(horizontal=True):
-    for place, model in enumerate(models):
-        with st.container(key=f"panel-{place}"):
-            show_chart(violins(audit, model, metric, stratum), f"{metric}-{model}-{place}")
+places = panels("violins")
+for place, model in enumerate(models):
+    with next(places):
+        show_chart(violins(audit, model, metric, stratum), f"{metric}-{model}-{place}")
 if any({"ks-data", "treeshap-int"} <= set(audit.explainers(model)) for model in models):
     st.caption(
         "For a forest, exact KS-Data is TreeSHAP-Int: both are Shapley values against the same"

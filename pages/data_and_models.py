@@ -9,7 +9,7 @@ from xaicore.ui.evidence import labelled
 from xaicore.ui.selection import choose
 from xaicore.ui.shell import enter_through_shell
 from xaicore.ui.table_source import open_table_page
-from xaicore.ui.widgets import answer, show_chart, show_table
+from xaicore.ui.widgets import answer, panels, show_chart, show_table
 
 enter_through_shell()
 audit = open_table_page(needs_explanations=False).audit
@@ -26,10 +26,10 @@ if len(tables.get("quality", ())):
         names=str.capitalize,
         style="buttons",
     )
-    with st.container(horizontal=True):
-        for place, model in enumerate(select(tables["quality"], part=part)["model"]):
-            with st.container(key=f"panel-{place}"):
-                show_chart(charts.confusion_matrix(audit, model, part), f"confusion-{place}")
+    places = panels("confusion")
+    for place, model in enumerate(select(tables["quality"], part=part)["model"]):
+        with next(places):
+            show_chart(charts.confusion_matrix(audit, model, part), f"confusion-{place}")
 
 if "row_counts" in tables:
     st.subheader("Duplicates and overlap", anchor=False)
@@ -39,11 +39,11 @@ st.subheader("Features and ratings", anchor=False)
 if "rated_zero" in tables:
     show_chart(charts.rating_shares(audit), "ratings")
 if "distributions" in tables:
-    with st.container(horizontal=True):
-        with st.container(key="panel-values"):
-            by_kind = tables["distributions"].sort_values("kind", ascending=False, kind="stable")
-            feature = choose("Feature", list(by_kind["feature"].unique()), "values")
-            show_chart(charts.feature_values(audit, feature), "feature-values")
-        if binary := charts.binary_features(audit):
-            with st.container(key="panel-binary"):
-                show_chart(binary, "binary-features")
+    places = panels("values")
+    with next(places):
+        by_kind = tables["distributions"].sort_values("kind", ascending=False, kind="stable")
+        feature = choose("Feature", list(by_kind["feature"].unique()), "values")
+        show_chart(charts.feature_values(audit, feature), "feature-values")
+    if binary := charts.binary_features(audit):
+        with next(places):
+            show_chart(binary, "binary-features")

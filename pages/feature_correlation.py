@@ -27,7 +27,7 @@ answer(
 )
 
 heatmap = st.container()
-left, right = st.columns([1, 3], gap="large")
+left, right = st.columns([1, 2], gap="medium")
 with left:
     pair = choose_pair(audit)
     feature = choose("Feature", features, "feature", default=typical.index[0])
@@ -35,9 +35,14 @@ with left:
     if cell.isna()["r"]:
         st.metric("Correlation", "undefined", help="The rating or the attribution is constant.")
     else:
+        value, interval = Estimate.of(cell, "r").text(".2f").split(" ", 1)
         st.metric(
-            "Correlation, with its 95% interval",
-            Estimate.of(cell, "r").text(".2f"),
+            "Correlation",
+            value,
+            interval.strip("()"),
+            delta_color="off",
+            delta_arrow="off",
+            help="With its 95% interval.",
         )
     if not cell.isna()["opposite_sign"] and audit.manifest["settings"]["signed"]:
         st.metric(

@@ -13,7 +13,7 @@ from xaicore.ui.selection import choose, slide
 from xaicore.ui.shell import enter_through_shell
 from xaicore.ui.table_rows import choose_pair, show_rows
 from xaicore.ui.table_source import open_table_page
-from xaicore.ui.widgets import answer, show_chart
+from xaicore.ui.widgets import answer, panels, show_chart
 
 enter_through_shell()
 audit = open_table_page().audit
@@ -51,12 +51,12 @@ for row in (
 with opening:
     answer(" ".join(sentences))
 
-with st.container(horizontal=True):
-    if zero is not None:
-        with st.container(key="panel-rated"):
-            show_chart(charts.rated_zero_bars(audit, feature), "rated-zero")
-    with st.container(key="panel-near"):
-        show_chart(charts.near_zero_bars(audit, shares, tolerance), "near-zero")
+places = panels("zero")
+if zero is not None:
+    with next(places):
+        show_chart(charts.rated_zero_bars(audit, feature), "rated-zero")
+with next(places):
+    show_chart(charts.near_zero_bars(audit, shares, tolerance), "near-zero")
 
 st.subheader("Where the model leans on it most", anchor=False)
 pair = choose_pair(audit)

@@ -11,6 +11,7 @@ from xaicore.charts.agreement import MODEL_SYMBOLS, category_axis, error_bars, h
 from xaicore.charts.theme import (
     BLUE,
     GREY,
+    PURPLE,
     Chart,
     as_text,
     as_texts,
@@ -174,12 +175,12 @@ def correlation_heatmap(
                 "x1": j + 0.5,
                 "y0": i - 0.5,
                 "y1": i + 0.5,
-                "line": {"width": 3, "color": "#444"},
+                "line": {"width": 3, "color": PURPLE},
             }
         ]
     return chart(
         "Correlation between attribution and rating",
-        [heatmap(r, cells, text_size=11), targets],
+        [heatmap(np.nan_to_num(r), cells, text_size=11), targets],
         table,
         note=(
             f"{source_note(audit)}. Blue: agree. Orange: clash. A dash: undefined, as one side is"

@@ -17,6 +17,7 @@ PALETTE = (
     "#CC79A7", "#999933", "#AA4499", "#44AA99", "#CC6677",
 )  # fmt: skip
 BLUE, ORANGE, GREEN, RED = PALETTE[:4]
+PURPLE = PALETTE[7]
 GREY = "#8a8f98"
 # Tints light enough for dark text, and a middle that doesn't glare on a dark page.
 DIVERGING = [[0, "#ef8640"], [0.5, "#d8dbdf"], [1, "#4aa3dc"]]

@@ -7,7 +7,7 @@ from xaicore.audit.diagnosis import CHECKS
 from xaicore.audit.result import ALL_ITEMS, Audit, select
 from xaicore.charts import agreement
 from xaicore.ui.selection import choose
-from xaicore.ui.widgets import plain, show_chart, show_table
+from xaicore.ui.widgets import panels, plain, show_chart, show_table
 
 _VIEWS = {
     "tests": "Is the difference real?",
@@ -57,8 +57,9 @@ def _diagnosis(audit: Audit) -> None:
         show_chart(agreement.faithfulness_plot(audit), "faithfulness")
     show_table(labelled(audit, audit.tables["diagnosis"].drop(columns="metric")))
     for place, model in enumerate(audit.models if "curves" in audit.tables else []):
-        for column, curve in zip(st.columns(2), ("deletion", "insertion"), strict=True):
-            with column:
+        places = panels(f"curves-{place}")
+        for curve in ("deletion", "insertion"):
+            with next(places):
                 show_chart(agreement.faithfulness_curves(audit, model, curve), f"{curve}-{place}")
 
 

@@ -13,6 +13,7 @@ from xaicore.ui.leaf_widgets import show_own_ious
 from xaicore.ui.selection import choose, remember
 from xaicore.ui.widgets import (
     answer,
+    panels,
     plain,
     show_chart,
     show_findings,
@@ -92,10 +93,10 @@ def _explainers(audit: Audit, model: str) -> None:
             "Score", names, "metric", default="iou", names=lambda m: audit.metrics[m].label
         )
     second.caption(plain(audit.metrics[metric].description))
-    first, second = st.columns(2)
-    with first:
+    places = panels("explainers")
+    with next(places):
         show_chart(violins(audit, model, metric), "leaf-scores")
-    with second:
+    with next(places):
         show_chart(charts.threshold_curves(audit, model), "leaf-thresholds")
     references = select(audit.tables["resolution"], model=model).dropna(subset="mean")
     show_own_ious(dict(references.drop_duplicates("grid")[["grid", "mean"]].to_numpy()))
@@ -106,10 +107,9 @@ def _breakdown(shown: Shown, model: str, explainer: str) -> None:
     audit = shown.audit
     factors = ("class", "lesion size", "stage", "diagnosis", "confidence")
     present = [factor for factor in factors if len(charts.iou_levels(audit, model, factor))]
-    for place, factor in enumerate(present):
-        if place % 2 == 0:
-            columns = st.columns(2)
-        with columns[place % 2]:
+    places = panels("factors")
+    for factor in present:
+        with next(places):
             show_chart(charts.iou_by(audit, model, explainer, factor), f"iou-by-{factor}")
     if "predictions" in audit.tables:
         scatter = charts.confidence_scatter(audit, model, explainer)
@@ -126,13 +126,13 @@ def _background(audit: Audit, model: str) -> None:
     rules = ("shortcut", "background-heat", "lesion-use")
     own = [f for f in audit.findings if f.rule in rules and f.query["leaf_model"] == model]
     show_findings(own, links=False)
-    first, second = st.columns(2)
-    with first:
+    places = panels("background")
+    with next(places):
         if len(select(audit.tables["heat"], model=model)):
             show_chart(charts.heat_places(audit, model), "leaf-heat")
         else:
             st.info("Telling leaf from background needs masks that outline the leaf as well.")
-    with second:
+    with next(places):
         if measure := charts.hiding_measure(audit, model):
             show_chart(charts.hiding_bars(audit, model, measure), "leaf-hiding")
             st.caption(

@@ -1,6 +1,7 @@
 """Small pieces of every page: safe text, charts with their exports, findings and errors."""
 
 import html
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any, Literal
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from xaicore.audit.result import SEVERITY_LABELS, Finding
 from xaicore.charts.theme import Chart
@@ -85,6 +87,12 @@ def show_chart(chart: Chart, key: str, *, selectable: bool = False) -> list[dict
                     type="tertiary",
                 )
     return list(event.selection.points) if selectable else []
+
+
+def panels(key: str) -> Iterator[DeltaGenerator]:
+    """Places for charts: side by side where there is room, and one under the other where not."""
+    row = st.container(horizontal=True)
+    return (row.container(key=f"panel-{key}-{place}") for place in itertools.count())
 
 
 def show_table(table: pd.DataFrame, **column_config: Any) -> None:
