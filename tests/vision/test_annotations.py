@@ -97,6 +97,14 @@ def test_labelme(root, shape):
     assert np.array_equal(only_mask(root).lesion, BOX)
 
 
+def test_a_label_typed_with_other_spaces_or_case_still_counts(root):
+    halves = {"spot": [[32, 8], [64, 24]], " Spot ": [[64, 8], [96, 24]]}
+    shapes = [{"label": n, "shape_type": "rectangle", "points": p} for n, p in halves.items()]
+    content = {"imageHeight": 64, "imageWidth": 128, "shapes": shapes}
+    (root / "images" / "a.json").write_text(json.dumps(content))
+    assert np.array_equal(only_mask(root, lesion=["spot"]).lesion, BOX)
+
+
 def test_yolo_uses_the_exports_class_names(root):
     (root / "labels").mkdir()
     lines = "1 .25 .125 .75 .125 .75 .375 .25 .375\r\n\r\n0 0 0 1 0 1 .5 0 .5\r\n"

@@ -53,6 +53,11 @@ class Outlines:
         return Regions(tuple(labels.values()), size, select, upright=self.size is None)
 
 
+def _tidy(text: object) -> str:
+    """Labels are typed by hand, and "spot " must not slip past `--lesion spot`."""
+    return " ".join(str(text).split())
+
+
 @contextmanager
 def _malformed(source: str) -> Iterator[None]:
     try:
@@ -60,7 +65,7 @@ def _malformed(source: str) -> Iterator[None]:
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError, OSError, yaml.YAMLError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        cause = f"{error} is missing" if isinstance(error, KeyError) else _tidy(error)
         raise InputError(
             f"{source}: the annotations cannot be read ({cause}). Export them again as COCO, "
             "LabelMe or YOLO segmentation."
@@ -76,13 +81,13 @@ def read_json(path: Path) -> list[Outlines]:
             return _coco(content, path.name)
         if isinstance(content, dict) and "shapes" in content:
             size = (int(content["imageHeight"]), int(content["imageWidth"]))
-            shapes = tuple((str(shape["label"]), "", shape) for shape in content["shapes"])
+            shapes = tuple((_tidy(shape["label"]), "", shape) for shape in content["shapes"])
             return [Outlines(path.name, path.name, size, shapes, _draw_labelme)]
     return []
 
 
 def _coco(content: Mapping[str, Any], source: str) -> list[Outlines]:
-    names = {category["id"]: str(category["name"]) for category in content["categories"]}
+    names = {category["id"]: _tidy(category["name"]) for category in content["categories"]}
     shapes: dict[Any, list[tuple[str, str, Any]]] = {image["id"]: [] for image in content["images"]}
     for annotation in content["annotations"]:
         category = annotation["category_id"]
@@ -174,5 +179,5 @@ def yolo_names(files: Sequence[Path]) -> list[str]:
             if path.suffix.casefold() in (".yaml", ".yml"):
                 content = yaml.safe_load(path.read_bytes())
                 if isinstance(content, dict) and (names := content.get("names")):
-                    return [str(names[number]) for number in range(len(names))]
+                    return [_tidy(names[number]) for number in range(len(names))]
     return []
