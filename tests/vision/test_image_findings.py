@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 from leaf_samples import save
 
 from benchmarks.planted_images import trial
+from xaicore.vision.analyses import hiding_summary
 from xaicore.vision.demo import draw_leaf
 from xaicore.vision.given import score_heatmaps
 
@@ -56,3 +60,13 @@ def test_a_lead_that_one_class_carries_is_pointed_out(tmp_path):
     findings = {finding.rule: finding for finding in audit.findings}
     assert findings["baselines"].severity == "good"
     assert "on Hard (20 of 60 scored photos)" in findings["weak-classes"].text
+
+
+def test_all_right_with_the_leaf_hidden_is_not_called_certain():
+    items = pd.DataFrame({"label": ["a", "b"] * 10})
+    trials = pd.DataFrame({"item": [*range(20)] * 2, "condition": np.repeat(["none", "leaf"], 20)})
+    trials = trials.assign(model="m", correct=True, changed=False)
+    audit = SimpleNamespace(items=items, groups=np.arange(20), tables={"hiding_trials": trials})
+    beyond = hiding_summary(audit).set_index("measure").loc["beyond guessing"]
+    wilson_low = 20 / (20 + 1.96**2)
+    assert [beyond["mean"], beyond["ci_low"]] == pytest.approx([0.5, wilson_low - 0.5], abs=1e-4)

@@ -118,22 +118,21 @@ def hiding_summary(audit: Audit) -> pd.DataFrame:
 
     "beyond guessing" is accuracy less that of always naming the commonest class of those photos.
     """
-    changes = ("accuracy lost", "changed beyond control")
     rows = [
-        (
-            model,
-            condition,
-            measure,
-            *estimate_cells(values, audit.groups, paired=measure in changes),
-        )
+        (model, condition, measure, *cells)
         for model, trials in audit.tables["hiding_trials"].groupby("model", sort=False)
-        for condition, measure, values in _hiding_measures(audit, trials)
-        if not np.isnan(values).all()
+        for condition, measure, cells in _hiding_measures(audit, trials)
+        if cells[-1]
     ]
     return pd.DataFrame(rows, columns=["model", "condition", "measure", *ESTIMATE_COLUMNS])
 
 
-def _hiding_measures(audit: Audit, trials: pd.DataFrame) -> Iterator[tuple[str, str, Floats]]:
+def _hiding_measures(
+    audit: Audit, trials: pd.DataFrame
+) -> Iterator[tuple[str, str, tuple[float, ...]]]:
+    def cells(values: pd.Series, *, paired: bool = False) -> tuple[float, ...]:
+        return estimate_cells(values.to_numpy(), audit.groups, paired=paired)
+
     correct, changed = (
         trials.pivot(index="item", columns="condition", values=column)
         .reindex(audit.items.index)
@@ -142,17 +141,14 @@ def _hiding_measures(audit: Audit, trials: pd.DataFrame) -> Iterator[tuple[str, 
     )
     for condition in (name for name in HIDING_CONDITIONS if name in correct):
         right = correct[condition]
-        yield condition, "accuracy", right.to_numpy()
-        yield condition, "changed", changed[condition].to_numpy()
+        yield condition, "accuracy", (accuracy := cells(right))
+        yield condition, "changed", cells(changed[condition])
         if condition not in HIDDEN_REGIONS:
             continue
-        yield condition, "accuracy lost", (correct["none"] - right).to_numpy()
+        yield condition, "accuracy lost", cells(correct["none"] - right, paired=True)
         labels = audit.items["label"][right.notna()]
         guessing = labels.value_counts(normalize=True).max()
-        yield condition, "beyond guessing", (right - guessing).to_numpy()
+        yield condition, "beyond guessing", (*(x - guessing for x in accuracy[:-1]), accuracy[-1])
         if (control := f"{condition}-control") in changed:
-            yield (
-                condition,
-                "changed beyond control",
-                (changed[condition] - changed[control]).to_numpy(),
-            )
+            beyond = changed[condition] - changed[control]
+            yield condition, "changed beyond control", cells(beyond, paired=True)
