@@ -105,6 +105,13 @@ def test_a_label_typed_with_other_spaces_or_case_still_counts(root):
     assert np.array_equal(only_mask(root, lesion=["spot"]).lesion, BOX)
 
 
+def test_a_label_can_be_chosen_exactly_as_the_file_spells_it(root):
+    shapes = [{"label": "leaf  spot", "shape_type": "rectangle", "points": [[32, 8], [96, 24]]}]
+    content = {"imageHeight": 64, "imageWidth": 128, "shapes": shapes}
+    (root / "images" / "a.json").write_text(json.dumps(content))
+    assert np.array_equal(only_mask(root, lesion=["leaf  spot"]).lesion, BOX)
+
+
 def test_yolo_uses_the_exports_class_names(root):
     (root / "labels").mkdir()
     lines = "1 .25 .125 .75 .125 .75 .375 .25 .375\r\n\r\n0 0 0 1 0 1 .5 0 .5\r\n"

@@ -18,7 +18,7 @@ from pycocotools import mask as coco
 from xaicore import limits
 from xaicore.errors import InputError
 from xaicore.vision.photos import Region
-from xaicore.vision.regions import Label, Regions
+from xaicore.vision.regions import Label, Regions, label_name
 
 Size = tuple[int, int]
 _LEAF_WORDS = ("leaf", "leaves", "healthy", "healthy leaf", "healthy_leaf", "plant")
@@ -53,11 +53,6 @@ class Outlines:
         return Regions(tuple(labels.values()), size, select, upright=self.size is None)
 
 
-def _tidy(text: object) -> str:
-    """Labels are typed by hand, and "spot " must not slip past `--lesion spot`."""
-    return " ".join(str(text).split())
-
-
 @contextmanager
 def _malformed(source: str) -> Iterator[None]:
     try:
@@ -65,7 +60,9 @@ def _malformed(source: str) -> Iterator[None]:
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, IndexError, OSError, yaml.YAMLError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else _tidy(error)
+        cause = (
+            f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+        )
         raise InputError(
             f"{source}: the annotations cannot be read ({cause}). Export them again as COCO, "
             "LabelMe or YOLO segmentation."
@@ -81,13 +78,13 @@ def read_json(path: Path) -> list[Outlines]:
             return _coco(content, path.name)
         if isinstance(content, dict) and "shapes" in content:
             size = (int(content["imageHeight"]), int(content["imageWidth"]))
-            shapes = tuple((_tidy(shape["label"]), "", shape) for shape in content["shapes"])
+            shapes = tuple((label_name(shape["label"]), "", shape) for shape in content["shapes"])
             return [Outlines(path.name, path.name, size, shapes, _draw_labelme)]
     return []
 
 
 def _coco(content: Mapping[str, Any], source: str) -> list[Outlines]:
-    names = {category["id"]: _tidy(category["name"]) for category in content["categories"]}
+    names = {category["id"]: label_name(category["name"]) for category in content["categories"]}
     shapes: dict[Any, list[tuple[str, str, Any]]] = {image["id"]: [] for image in content["images"]}
     for annotation in content["annotations"]:
         category = annotation["category_id"]
@@ -175,9 +172,9 @@ def yolo_names(files: Sequence[Path]) -> list[str]:
     for path in files:
         with _malformed(path.name):
             if path.name.casefold() in ("classes.txt", "obj.names"):
-                return [line.strip() for line in path.read_text("utf-8-sig").strip().splitlines()]
+                return list(map(label_name, path.read_text("utf-8-sig").strip().splitlines()))
             if path.suffix.casefold() in (".yaml", ".yml"):
                 content = yaml.safe_load(path.read_bytes())
                 if isinstance(content, dict) and (names := content.get("names")):
-                    return [_tidy(names[number]) for number in range(len(names))]
+                    return [label_name(names[number]) for number in range(len(names))]
     return []

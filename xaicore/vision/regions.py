@@ -124,9 +124,14 @@ class LabelChoice:
         )
 
 
+def label_name(typed: object) -> str:
+    """Labels are typed by hand, and "spot " must not slip past `--lesion spot`."""
+    return " ".join(str(typed).split())
+
+
 def _normalised(values: Iterable[str | int]) -> tuple[str, ...]:
     listed = [values] if isinstance(values, str | int) else values
-    return tuple(sorted({str(value).strip().casefold() for value in listed}))
+    return tuple(sorted({label_name(value).casefold() for value in listed}))
 
 
 def orientation_for(regions: Regions, shape: tuple[int, int], orientation: int, name: str) -> int:
