@@ -30,10 +30,9 @@ def evaluator(network: Network, target: int) -> Callable[..., Matrix] | None:
         rows: Matrix, others: Matrix, columns: Indices, masks: NDArray[np.bool_]
     ) -> Matrix:
         starts = network.inputs(others)
-        owner = network.encoding.owner if network.encoding else np.arange(rows.shape[1])
-        owns = torch.from_numpy(columns[:, :, None] == owner).to(starts.device)
-        moves = owns * (network.inputs(rows) - starts)[:, None]
-        steps = torch.cat([moves @ first.weight.T, first(starts)[:, None]], 1).mT.contiguous()
+        moves = (network.inputs(rows) - starts)[:, :, None] * first.weight.T
+        steps = network.by_column(moves, rows.shape[1])[np.arange(len(rows))[:, None], columns]
+        steps = torch.cat([steps, first(starts)[:, None]], 1).mT.contiguous()
         both = np.stack([masks, ~masks], 1).reshape(-1, masks.shape[1])
         taken = starts.new_tensor(np.column_stack([both, np.ones(len(both), bool)]))
         scores = []
