@@ -28,7 +28,8 @@ def _measured(work: str, *arguments: object, limit: float | None = None) -> Budg
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(p.memory_info().rss - p.memory_info().shared for p in family))
+            usages = (member.memory_info() for member in family)
+            peak = max(peak, sum(usage.rss - usage.shared for usage in usages))
         time.sleep(0.1)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, line)

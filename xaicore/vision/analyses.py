@@ -119,10 +119,10 @@ def hiding_summary(audit: Audit) -> pd.DataFrame:
     "beyond guessing" is accuracy less that of always naming the commonest class of those photos.
     """
     rows = [
-        (model, condition, measure, *cells)
+        (model, condition, measure, mean, low, high, n)
         for model, trials in audit.tables["hiding_trials"].groupby("model", sort=False)
-        for condition, measure, cells in _hiding_measures(audit, trials)
-        if cells[-1]
+        for condition, measure, (mean, low, high, n) in _hiding_measures(audit, trials)
+        if n
     ]
     return pd.DataFrame(rows, columns=["model", "condition", "measure", *ESTIMATE_COLUMNS])
 
@@ -141,14 +141,15 @@ def _hiding_measures(
     )
     for condition in (name for name in HIDING_CONDITIONS if name in correct):
         right = correct[condition]
-        yield condition, "accuracy", (accuracy := cells(right))
+        mean, low, high, n = cells(right)
+        yield condition, "accuracy", (mean, low, high, n)
         yield condition, "changed", cells(changed[condition])
         if condition not in HIDDEN_REGIONS:
             continue
         yield condition, "accuracy lost", cells(correct["none"] - right, paired=True)
         labels = audit.items["label"][right.notna()]
         guessing = labels.value_counts(normalize=True).max()
-        yield condition, "beyond guessing", (*(x - guessing for x in accuracy[:-1]), accuracy[-1])
+        yield condition, "beyond guessing", (mean - guessing, low - guessing, high - guessing, n)
         if (control := f"{condition}-control") in changed:
             beyond = changed[condition] - changed[control]
             yield condition, "changed beyond control", cells(beyond, paired=True)
