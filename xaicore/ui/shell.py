@@ -5,6 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from xaicore.locations import app_dir, assets_dir
+from xaicore.ui.replies import keep_replies_across_reruns
 from xaicore.ui.widgets import errors_shown
 from xaicore.ui.workspace import require_sign_in
 
@@ -46,6 +47,7 @@ def _navigation() -> st.Page:
 
 
 def run_dashboard() -> None:
+    keep_replies_across_reruns()
     page = _navigation()
     st.set_page_config(f"{page.title} · xaicore")
     st.logo(str(assets_dir() / "logo.svg"), size="large")
