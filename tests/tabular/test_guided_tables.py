@@ -42,7 +42,8 @@ def test_guided_network_agrees_better_and_lets_go_of_the_planted_feature(improve
     assert table.at["Accuracy", "after"] == np.mean(
         improved.items["predicted:mlp-guided"] == improved.items["label"]
     )
-    assert table.at["Accuracy", "gain"] > 0
+    assert (gain := table.at["Accuracy", "gain"]) > 0
+    assert f"a change of +{100 * gain:.1f} points (" in str(improved)
     curve = trade_off(improved).data
     assert curve["weight"].tolist() == [0, 1] and curve["cosine"][0] == changes.at["ig", "before"]
 

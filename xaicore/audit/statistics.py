@@ -43,6 +43,11 @@ class Estimate:
             return f"{self.value:{style}} (too few for an interval)"
         return f"{self.value:{style}} ({self.low:{style}} to {self.high:{style}})"
 
+    def in_points(self, style: str = "z.1f") -> str:
+        """A change in a share, such as "3.4 points (2.3 to 4.5)". "3%" would read as a ratio."""
+        value, low, high = (100 * figure for figure in self.figures)
+        return Estimate(value, low, high, self.n).text(style).replace(" (", " points (", 1)
+
     @property
     def figures(self) -> tuple[float, float, float]:
         """As a Finding takes them."""

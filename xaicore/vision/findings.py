@@ -26,12 +26,6 @@ def figure_in(table: pd.DataFrame, **equal_to: object) -> Estimate | None:
     return next((Estimate(r.mean, r.ci_low, r.ci_high, r.n) for r in rows.itertuples()), None)
 
 
-def in_points(change: Estimate, style: str = "z.1f") -> str:
-    """A difference of two shares, such as "3.4 points (2.3 to 4.5)". "3%" would read as a ratio."""
-    value, low, high = (100 * figure for figure in change.figures)
-    return Estimate(value, low, high, change.n).text(style).replace(" (", " points (", 1)
-
-
 def _evidence(table: str, view: str, **query: str) -> dict[str, Any]:
     return {"table": table, "page": "leaf_audit", "query": {"view": view, **query}}
 
@@ -98,7 +92,7 @@ def _shortcut(audit: Audit, model: str) -> Iterator[Finding]:
     figures = (
         f"With the leaf hidden, {model} still gets {alone.text('.0%')} of {alone.n} photos right, "
         f"where guessing gets {alone.value - tell.value:.0%}. Hiding the background costs "
-        f"{in_points(loss)} of accuracy, and hiding an equal area shifted onto the leaf "
+        f"{loss.in_points()} of accuracy, and hiding an equal area shifted onto the leaf "
         f"costs {100 * (whole.value - control.value):z.1f}."
     )
     gives_away, needed = tell.low > NOTABLE_SHARE, loss.low > NOTABLE_SHARE
@@ -130,7 +124,7 @@ def _lesion_use(audit: Audit, model: str) -> Iterator[Finding]:
     if not (changed and gain):
         return
     figures = (
-        f"Hiding them changes {changed.value:.0%} of its diagnoses, which is {in_points(gain)} "
+        f"Hiding them changes {changed.value:.0%} of its diagnoses, which is {gain.in_points()} "
         "more than hiding an equal area elsewhere."
     )
     severity: Severity = "unknown"

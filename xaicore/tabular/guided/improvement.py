@@ -203,8 +203,11 @@ def _finding(audit: Audit, tables: dict[str, pd.DataFrame]) -> Finding:
     if "changes" in tables:
         text, gain, severity = _agreement(audit, select(tables["changes"], metric="cosine"))
     for right in select(tables["improvement"], measure=ACCURACY).itertuples():
-        change = Estimate(right.gain, right.ci_low, right.ci_high, right.rows).text("+.1%")
-        text += f" Accuracy goes from {right.before:.1%} to {right.after:.1%}: {change}."
+        change = Estimate(right.gain, right.ci_low, right.ci_high, right.rows)
+        text += (
+            f" Accuracy goes from {right.before:.1%} to {right.after:.1%}, "
+            f"a change of {change.in_points('+z.1f')}."
+        )
         severity = "alarm" if right.ci_high < 0 else severity
     figures = (gain or Estimate(np.nan, np.nan, np.nan, 0)).figures
     query = {"half": "tables"}

@@ -15,7 +15,6 @@ from xaicore.audit.summaries import paired_gain, with_verdicts
 from xaicore.progress import Progress, part, silent
 from xaicore.vision.analyses import predictions_of, series_of
 from xaicore.vision.dataset import LeafSet, load_leaves
-from xaicore.vision.findings import in_points
 from xaicore.vision.models import HEAD_SUFFIX
 from xaicore.vision.models.cards import GUIDED, model_name
 from xaicore.vision.overlap import DEFAULT_THRESHOLD, Threshold, parse_threshold
@@ -149,7 +148,7 @@ def _finding(table: pd.DataFrame, models: Sequence[str]) -> Finding:
         change = Estimate(right.gain, right.ci_low, right.ci_high, right.photos)
         text += (
             f" Accuracy goes from {right.before:.1%} to {right.after:.1%}, "
-            f"a change of {in_points(change, '+z.1f')}."
+            f"a change of {change.in_points('+z.1f')}."
         )
         severity = "alarm" if right.ci_high < 0 else severity
     return Finding("improvement", severity, text, *gain.figures, **_EVIDENCE)
