@@ -42,6 +42,13 @@ def test_beating_the_baselines_needs_evidence(good, poor):
     assert not passes(scored(0.01, rows=4), "given/given/cosine.ci_high<=1")
 
 
+def test_a_pass_says_what_it_rests_on(good):
+    bound, problems = xaicore.check(good, ["given/given/cosine[GO].mean<=1", "no problems"])
+    assert bound.detail.endswith("(n = 40)")
+    assert problems.detail.endswith("no model was tested")
+    assert [f.severity for f in good.findings if f.rule == "no-model"] == ["note"]
+
+
 def test_no_worse_than_an_earlier_audit(good, poor, tmp_path):
     earlier = xaicore.save_audit(good, tmp_path / "last year's audit")
     rule = f"*/*/cosine no worse than {earlier}"
@@ -84,7 +91,7 @@ def test_no_verdict_comes_from_fewer_than_twenty_items(tmp_path):
     assert (
         few.tables["baselines"].query("metric == 'cosine' and stratum == 'all'")["p_holm"] < 0.01
     ).all()
-    assert {finding.severity for finding in few.findings} == {"unknown"}
+    assert {f.severity for f in few.findings if f.rule != "no-model"} == {"unknown"}
     for rule in ("*/*/cosine beats baselines", f"*/*/cosine no worse than {earlier}"):
         [outcome] = xaicore.check(few, [rule])
         assert not outcome.passed and "20 distinct items" in outcome.detail

@@ -19,6 +19,8 @@ Severity = Literal["alarm", "note", "unknown", "good"]
 SERIES_COLUMNS = ["model", "explainer", "metric"]
 ALL_ITEMS = "all"
 """The stratum of every item. The others are "class:<label>"."""
+GIVEN = "given"
+"""The model and the explainer of explanations that were made elsewhere."""
 SEVERITY_LABELS: dict[Severity, str] = {
     "alarm": "Problem",
     "note": "Note",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import Audit
+from xaicore.audit.result import GIVEN, Audit
 from xaicore.cache import digest
 from xaicore.cells import as_words, name_key, place, quoted, require_numbers
 from xaicore.errors import InputError
@@ -17,8 +17,6 @@ from xaicore.tabular.dataset import row_keys
 from xaicore.tabular.distances import TableMetric
 from xaicore.tabular.matching import Layout, Sheet, numbered, rating_scale, remarks_note
 from xaicore.tabular.scoring import scored_audit
-
-GIVEN = "given"
 
 
 def _from_shap(explanation: Any, positive: str | int | None) -> Sheet:

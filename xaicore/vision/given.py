@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from xaicore.audit.result import Audit
+from xaicore.audit.result import GIVEN, Audit
 from xaicore.cache import digest
 from xaicore.errors import InputError
 from xaicore.files import extract_zip
@@ -25,7 +25,6 @@ from xaicore.vision.photos import Heat, open_image, read_array
 from xaicore.vision.regions import LabelChoice, Regions, same_aspect
 from xaicore.vision.scoring import Scorecard, mask_status
 
-GIVEN = "given"
 Arrays: TypeAlias = NDArray[Any] | Mapping[str, NDArray[Any]]
 _Case: TypeAlias = tuple[str, str | None, Any, Any]  # id, class, the heatmap and its mask
 _OUTLINE_SHAPE = (224, 224)  # the least at which outlines without a size are drawn
