@@ -1,45 +1,19 @@
 import http.client
 import io
+import re
 import tomllib
 from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import pytest
+from browser_steps import pick, settle, visit
 from playwright.sync_api import expect
 
 import xaicore
 from xaicore.audit.storage import audit_zip
 
 MARKUP = "![x](http://127.0.0.1:9/x) <b>:red[y]</b>"
-
-
-def settle(page):
-    """Wait until the page has all its results, and check that it shows no error."""
-    busy = page.locator("[data-testid=stProgress], [data-test-script-state=running]")
-    for _ in range(2):
-        page.wait_for_timeout(250)
-        expect(busy).to_have_count(0)
-    assert (
-        page.locator(
-            "[data-testid=stException], [data-testid=stAlertContentError]"
-        ).all_inner_texts()
-        == []
-    )
-
-
-def visit(page, title):
-    page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
-    expect(page.locator("h1")).to_have_text(title)
-    settle(page)
-
-
-def pick(page, label, option):
-    box = page.get_by_role("combobox", name=label, exact=True)
-    box.click()
-    box.fill(option)
-    page.get_by_role("option", name=option, exact=True).click()
-    settle(page)
 
 
 def upload(page, label, name, content):
@@ -109,7 +83,7 @@ def test_the_tabular_pages_on_the_synthetic_table(server, page):
     )
     page.keyboard.press("Enter")
     expect(page.locator(".answer")).to_contain_text("with your changes")
-    assert page.get_by_test_id("stMetric").first.inner_text() != before
+    expect(page.get_by_test_id("stMetric").first).not_to_have_text(before, use_inner_text=True)
 
     visit(page, "Feature correlation")
     cell = page.locator(".st-key-chart-correlations .scatterlayer .point").nth(12).bounding_box()
@@ -120,7 +94,7 @@ def test_the_tabular_pages_on_the_synthetic_table(server, page):
         "Earlier_alerts: KS-Zero on forest"
     )
     visit(page, "Transaction")
-    assert "row=17" in page.url
+    expect(page).to_have_url(re.compile("row=17"))
     assert outside == []
 
 
@@ -164,6 +138,7 @@ def test_a_new_user_adds_a_table_rates_it_and_finds_it_after_a_restart(dashboard
             visit(page, title)
         expect(page.get_by_text("Too few rows (1) to tell")).to_be_visible()
         page.goto(f"{url}/your_data?half=workspace")
+        settle(page)
         page.get_by_role("button", name="Delete").click()
         page.get_by_role("button", name="Delete it for good").click()
         expect(page.get_by_text("Nothing is stored yet")).to_be_visible()
@@ -188,7 +163,7 @@ def test_on_a_shared_server_a_url_gives_no_access(dashboard, page, tmp_path):
             "Irrelevant features",
         ):
             visit(page, title)
-        assert "secret" in page.url
+        expect(page).to_have_url(re.compile("secret"))
         stranger = page.context.new_page()
         stranger.goto(page.url)
         expect(stranger.get_by_role("combobox", name="Table")).to_have_value(

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 import safetensors.numpy
+from browser_steps import settle
 from leaf_samples import iou, palette_image, save, write_leaves
 from PIL import Image
 from playwright.sync_api import expect
@@ -80,6 +81,7 @@ def test_a_drawn_mask_is_scored_and_downloads(site, page, tmp_path):
     upload(page, save(tmp_path / "a.png", photo))
     expect(page.locator(".answer")).to_contain_text("There is no IoU: no mask")
     canvas = page.get_by_label("Paint the lesions here")
+    settle(page)
     canvas.hover()
     box = canvas.bounding_box()
     page.mouse.down()
@@ -110,6 +112,7 @@ def test_an_uploaded_zip_is_audited_and_its_gallery_opens_in_the_viewer(site, pa
     page.get_by_role("button", name="Add and audit").click()
     expect(page.get_by_role("button", name="Download the backbone")).to_be_visible()
 
+    settle(page)
     page.goto(f"{page.url}&leaf_models=own:mine.safetensors&view=gallery&gallery=all")
     link = page.get_by_role("link", name=re.compile("IoU .*open")).first
     shown = re.search(r"\d\.\d+", link.inner_text())[0]
