@@ -1,4 +1,5 @@
 import pytest
+from browser_steps import settle
 from playwright.sync_api import expect
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from streamlit.runtime.forward_msg_queue import ForwardMsgQueue
@@ -16,6 +17,16 @@ window.release = () => {
   window.held = null;
 };
 """
+
+
+def hold_a_rerun(page):
+    page.evaluate("window.held = []")
+    for _ in range(1200):
+        page.keyboard.press("r")  # Streamlit's key for a rerun, which it ignores during one
+        page.wait_for_timeout(100)
+        if page.evaluate("held.length"):
+            return
+    pytest.fail("the page never asked for a rerun")
 
 
 @pytest.mark.parametrize("kind", ["file_urls_response", "backend_operation_response"])
@@ -37,10 +48,7 @@ def test_an_upload_that_meets_a_rerun_arrives(server, page):
     archive = page.get_by_test_id("stFileUploader").filter(has_text="Its zip")
     expect(archive).to_be_visible()
     for attempt in range(10):  # the race is lost only some of the time
-        expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
-        page.evaluate("window.held = []")
-        page.keyboard.press("r")  # Streamlit's key for a rerun
-        page.wait_for_function("window.held.length > 0")
+        hold_a_rerun(page)
         name = f"audit-{attempt}.zip"
         archive.locator("input").set_input_files(
             {"name": name, "mimeType": "application/zip", "buffer": b"PK"}
@@ -48,4 +56,4 @@ def test_an_upload_that_meets_a_rerun_arrives(server, page):
         page.wait_for_function("window.held.length > 1")
         page.evaluate("release()")
         expect(archive).to_contain_text(name)
-        page.wait_for_timeout(200)
+        settle(page)
