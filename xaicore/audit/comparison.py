@@ -1,11 +1,13 @@
 """Paired differences between two models, or two audits of the same items."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from xaicore.audit.result import ALL_ITEMS, Audit, is_baseline
+from xaicore.audit.result import ALL_ITEMS, Audit, Severity, is_baseline
+from xaicore.audit.statistics import Estimate
 from xaicore.audit.summaries import paired_gain, shared_noise, with_verdicts
 from xaicore.errors import InputError
 
@@ -91,3 +93,13 @@ def compare(
         raise InputError("The audits share no model, explainer and metric to compare.")
     keys = ["model", "against", "explainer", "metric", "before", "after"]
     return with_verdicts(rows, keys, ["model", "metric"])
+
+
+def with_accuracy(text: str, severity: Severity, row: Any, n: int) -> tuple[str, Severity]:
+    """A remedy's verdict, with what it did to accuracy. A clear loss outweighs any agreement."""
+    change = Estimate(row.gain, row.ci_low, row.ci_high, n)
+    text += (
+        f" Accuracy goes from {row.before:.1%} to {row.after:.1%}, "
+        f"a change of {change.in_points('+z.1f')}."
+    )
+    return text, "alarm" if change.high < 0 else severity

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xaicore.audit.assemble import extended
-from xaicore.audit.comparison import compare
+from xaicore.audit.comparison import compare, with_accuracy
 from xaicore.audit.result import Audit, Finding, Floats, Severity, select
 from xaicore.audit.statistics import FEWEST_FOR_VERDICT, Estimate, estimate
 from xaicore.audit.summaries import paired_gain, with_verdicts
@@ -203,12 +203,7 @@ def _finding(audit: Audit, tables: dict[str, pd.DataFrame]) -> Finding:
     if "changes" in tables:
         text, gain, severity = _agreement(audit, select(tables["changes"], metric="cosine"))
     for right in select(tables["improvement"], measure=ACCURACY).itertuples():
-        change = Estimate(right.gain, right.ci_low, right.ci_high, right.rows)
-        text += (
-            f" Accuracy goes from {right.before:.1%} to {right.after:.1%}, "
-            f"a change of {change.in_points('+z.1f')}."
-        )
-        severity = "alarm" if right.ci_high < 0 else severity
+        text, severity = with_accuracy(text, severity, right, right.rows)
     figures = (gain or Estimate(np.nan, np.nan, np.nan, 0)).figures
     query = {"half": "tables"}
     return Finding("improvement", severity, text, *figures, "improvement", "improve", query)

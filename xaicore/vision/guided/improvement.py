@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xaicore.audit.assemble import extended
-from xaicore.audit.comparison import compare
+from xaicore.audit.comparison import compare, with_accuracy
 from xaicore.audit.result import Audit, Finding, Floats, Severity, select
 from xaicore.audit.statistics import FEWEST_FOR_VERDICT, Estimate
 from xaicore.audit.summaries import paired_gain, with_verdicts
@@ -145,10 +145,5 @@ def _finding(table: pd.DataFrame, models: Sequence[str]) -> Finding:
     if iou.photos < FEWEST_FOR_VERDICT:
         severity, text = "unknown", f"{text} That is too few for a verdict."
     if right := rows.get(ACCURACY):
-        change = Estimate(right.gain, right.ci_low, right.ci_high, right.photos)
-        text += (
-            f" Accuracy goes from {right.before:.1%} to {right.after:.1%}, "
-            f"a change of {change.in_points('+z.1f')}."
-        )
-        severity = "alarm" if right.ci_high < 0 else severity
+        text, severity = with_accuracy(text, severity, right, right.photos)
     return Finding("improvement", severity, text, *gain.figures, **_EVIDENCE)
