@@ -7,7 +7,6 @@ from typing import Any
 from xaicore.audit.diagnosis import check_estimates
 from xaicore.audit.result import (
     ALL_ITEMS,
-    GIVEN,
     SEVERITY_LABELS,
     Audit,
     Finding,
@@ -244,7 +243,7 @@ def shared_findings(audit: Audit) -> list[Finding]:
     findings += _specificity(audit)
     if "checks" in audit.tables:
         findings += [*_diagnosis(audit), *_robustness(audit)]
-    elif audit.models == [GIVEN]:
+    elif audit.is_given:
         text = (
             "These explanations came without their model. Nothing here tests the model, or"
             " whether they are faithful to it."
@@ -268,5 +267,5 @@ def verdict(audit: Audit) -> str:
     items = f"{len(audit.items):,} {audit.manifest['item']}{'s' * (len(audit.items) != 1)}"
     caveat = ", and leaves some questions open" if undecided else ""
     models = f"the model{'s' * (len(audit.models) > 1)} {listed(audit.models)}"
-    subject = "the given explanations" if audit.models == [GIVEN] else models
+    subject = "the given explanations" if audit.is_given else models
     return f"The audit of {subject} on {items} of {audit.manifest['dataset']} {outcome}{caveat}."

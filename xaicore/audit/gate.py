@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import pandas as pd
 
 from xaicore.audit.comparison import compare
-from xaicore.audit.result import ALL_ITEMS, GIVEN, SERIES_COLUMNS, Audit, is_baseline, select
+from xaicore.audit.result import ALL_ITEMS, SERIES_COLUMNS, Audit, is_baseline, select
 from xaicore.audit.statistics import FEWEST_FOR_VERDICT
 from xaicore.audit.storage import open_audit
 from xaicore.audit.summaries import beats_baselines
@@ -124,7 +124,7 @@ def _problems(audit: Audit, rule: re.Match[str]) -> Iterator[tuple[bool, str]]:
     open_findings = [f for f in audit.findings if f.severity in ("alarm", "unknown")]
     yield from ((False, finding.text) for finding in open_findings)
     if not open_findings:
-        untested = "; no model was tested" if audit.models == [GIVEN] else ""
+        untested = "; no model was tested" if audit.is_given else ""
         yield True, f"no finding is a problem or undecided{untested}"
 
 

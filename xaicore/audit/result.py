@@ -129,6 +129,11 @@ class Audit:
     def models(self) -> list[str]:
         return list(self.manifest["digests"]["models"])
 
+    @property
+    def is_given(self) -> bool:
+        """Whether the explanations were made elsewhere, so that there was no model to test."""
+        return self.models == [GIVEN]
+
     def explainers(self, model: str, *, baselines: bool = False) -> list[str]:
         """The explainers that were scored for a model."""
         names = dict.fromkeys(name for owner, name, _ in self.series if owner == model)
