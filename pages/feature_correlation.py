@@ -35,11 +35,10 @@ with left:
     if cell.isna()["r"]:
         st.metric("Correlation", "undefined", help="The rating or the attribution is constant.")
     else:
-        value, interval = Estimate.of(cell, "r").text(".2f").split(" ", 1)
         st.metric(
             "Correlation",
-            value,
-            interval.strip("()"),
+            f"{cell['r']:.2f}",
+            Estimate.of(cell, "r").interval(".2f"),
             delta_color="off",
             delta_arrow="off",
             help="With its 95% interval.",

@@ -39,14 +39,18 @@ class Estimate:
 
     def text(self, style: str = ".3f") -> str:
         """Such as "0.261 (0.250 to 0.275)"; the style ".0%" suits shares."""
+        return f"{self.value:{style}} ({self.interval(style)})"
+
+    def interval(self, style: str) -> str:
+        """Such as "0.250 to 0.275"."""
         if np.isnan(self.low):
-            return f"{self.value:{style}} (too few for an interval)"
-        return f"{self.value:{style}} ({self.low:{style}} to {self.high:{style}})"
+            return "too few for an interval"
+        return f"{self.low:{style}} to {self.high:{style}}"
 
     def in_points(self, style: str = "z.1f") -> str:
         """A change in a share, such as "3.4 points (2.3 to 4.5)". "3%" would read as a ratio."""
         value, low, high = (100 * figure for figure in self.figures)
-        return Estimate(value, low, high, self.n).text(style).replace(" (", " points (", 1)
+        return f"{value:{style}} points ({Estimate(value, low, high, self.n).interval(style)})"
 
     @property
     def figures(self) -> tuple[float, float, float]:
